@@ -10,7 +10,7 @@ from data_modules.records import Record
 from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.training.config import parse_config
+from lightning_fas.training.config import config_arguments, parse_config
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def main(args: list[str]) -> None:
     parser.add_argument("--also", action="append", default=[], help="a further recipe to serve")
     parser.add_argument("--crops_dir", type=Path, help="also write live crops here, for 3DDFA-V2")
     options, rest = parse_with_passthrough(parser, args)
-    overlays = [arg for name in options.config or ["multi_branch"] for arg in ("--config", name)]
+    overlays = config_arguments(options.config or ["multi_branch"])
     configs = [parse_config([*overlays, *rest]), *(parse_config(["-c", r]) for r in options.also)]
     data = AntiSpoofingData(**configs[0].settings["data"])
     datasets = [*map(data.catalog.open, options.datasets), *data.datasets]

@@ -118,6 +118,11 @@ def load_config(recipe: str, **settings: Any) -> Config:
     return parse_config(["--config", recipe, *overlay(settings)])
 
 
+def config_arguments(names: Sequence[str]) -> list[str]:
+    """Command-line arguments that lay the named recipes or files over each other."""
+    return [argument for name in names for argument in ("--config", name)]
+
+
 def overlay(settings: Mapping[str, Any]) -> list[str]:
     """Command-line arguments that lay `settings` over what came before."""
     return ["--config", json.dumps(settings, default=str, ensure_ascii=False)] if settings else []
