@@ -1,20 +1,15 @@
 """timm backbones, built without weights so that loading a model downloads nothing."""
 
 import logging
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
 from torch import Tensor, nn
 
+from data_modules.downloads import fetch
 from data_modules.errors import InputError
-from data_modules.weights import models_folder
-
-WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
+from lightning_fas.networks.hub import HubWeights
 
 
 class Pretrained(nn.Module):
@@ -32,8 +27,16 @@ class Pretrained(nn.Module):
         self.name, self.pretrained = name, pretrained
 
     def load_pretrained(self) -> None:
-        if self.pretrained:
-            self.network.load_state_dict(self._create(**pretrained_options(self.name)).state_dict())
+        if not self.pretrained:
+            return
+        (file,) = fetch([HubWeights.of(self.name)])
+        # timm warns of the classifier's weights, which a feature extractor rightly leaves unused.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+        try:
+            published = self._create(pretrained=True, pretrained_cfg_overlay={"file": str(file)})
+        except Exception as error:  # Each format's reader has errors of its own.
+            raise InputError(f"Cannot load {file}: {error}. Delete or replace it.") from error
+        self.network.load_state_dict(published.state_dict())
 
     def _create(self, **options: Any) -> Any:
         raise NotImplementedError
@@ -73,35 +76,3 @@ class Backbone(Pretrained):
 
 def backbones_of(model: nn.Module) -> list[Pretrained]:
     return [module for module in model.modules() if isinstance(module, Pretrained)]
-
-
-def download_weights(model: nn.Module) -> list[Path]:
-    """The files of a model's pretrained backbones, which are downloaded if they are missing."""
-    return [weights_file(each.name) for each in backbones_of(model) if each.pretrained]
-
-
-def pretrained_options(name: str) -> dict[str, Any]:
-    # timm warns of the classifier's weights, which a feature extractor rightly leaves unused.
-    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-    return {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights_file(name))}}
-
-
-def weights_file(name: str) -> Path:
-    """A backbone's pretrained weights. The hub is contacted only if they are not on disk."""
-    repository = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
-    folder = models_folder() / "hub" if os.environ.get("FAS_MODELS") else None
-    if not repository:
-        raise InputError(f"timm has no pretrained weights for '{name}'.")
-    for file in WEIGHTS_FILES:
-        if isinstance(cached := try_to_load_from_cache(repository, file, folder), str):
-            return Path(cached)
-    try:
-        try:
-            return Path(hf_hub_download(repository, WEIGHTS_FILES[0], cache_dir=folder))
-        except RemoteEntryNotFoundError:  # Some repositories have only the older format.
-            return Path(hf_hub_download(repository, WEIGHTS_FILES[1], cache_dir=folder))
-    except OSError as error:
-        raise InputError(
-            f"Cannot download the weights of {name} from huggingface.co "
-            f"({type(error).__name__}). Check the network, or choose another backbone."
-        ) from error

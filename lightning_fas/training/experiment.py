@@ -10,6 +10,7 @@ from typing import Any
 from data_modules.catalog import Surveys
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.digests import digest_of
+from data_modules.downloads import fetch
 from data_modules.errors import InputError
 from data_modules.files import write_text
 from data_modules.preparation import check_products, identify, pending
@@ -18,7 +19,7 @@ from data_modules.splits import require_both_classes
 from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
 from lightning_fas.modules.building import build
 from lightning_fas.modules.model_file import ModelFile
-from lightning_fas.networks.backbone import download_weights
+from lightning_fas.modules.pretrained import needed_by
 from lightning_fas.tracking.session import Session
 from lightning_fas.training import run_folder
 from lightning_fas.training.config import Config, to_yaml
@@ -124,9 +125,9 @@ class Experiment:
             raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
         if isinstance(model, StackedEnsemble):
             assign_folds(model, data, data.splits.train)
+        fetch(needed_by(model, self.settings["data"]))
         wishes = data.wishes()
         check_products(pending(wishes, identify(list(wishes), data.cache), data.cache))
-        download_weights(model)
 
     def discard(self) -> None:
         """Delete this run's results and stages, shared ones included."""

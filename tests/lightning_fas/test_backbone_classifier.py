@@ -102,12 +102,3 @@ def test_synchronising_batch_norm_keeps_timms_activations():
     converted = plugin.revert(plugin.apply(backbone)).eval()
     assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in converted.modules())
     torch.testing.assert_close(converted(image), before, atol=0, rtol=1e-5)
-
-
-def test_download_fills_one_folder_that_serves_offline(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("FAS_MODELS", str(tmp_path / "models"))
-    options = ("download", "-c", "resnet18", "--model.backbone", MOBILENET)
-    assert cli(*options).out.startswith(str(tmp_path / "models"))
-    monkeypatch.setenv("FAS_MODELS", str((tmp_path / "models").rename(tmp_path / "moved")))
-    monkeypatch.setattr("lightning_fas.networks.backbone.hf_hub_download", None)
-    assert cli(*options).out.startswith(str(tmp_path / "moved"))
