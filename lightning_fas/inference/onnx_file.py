@@ -20,6 +20,8 @@ from lightning_fas.modules.model_file import ModelFile, check_version
 
 FORMAT_VERSION = 1
 OUTPUT = "score"
+NEEDED = ("threshold", "product", "settings", "window", "simulated")
+"""Other tools may add metadata of their own, which need not be JSON."""
 PRODUCTS: dict[str, type[Product]] = {"FaceCrops": FaceCrops, "Segments": Segments}
 
 
@@ -66,8 +68,8 @@ class OnnxModel(AntiSpoofingModule):
     def __init__(self, path: Path) -> None:
         graph = OnnxGraph(path)
         try:
-            facts = {key: json.loads(value) for key, value in graph.metadata.items()}
-            check_version(path, facts["format_version"], FORMAT_VERSION)
+            check_version(path, int(graph.metadata["format_version"]), FORMAT_VERSION)
+            facts = {key: json.loads(graph.metadata[key]) for key in NEEDED}
             super().__init__(Inputs(_product(facts), _NoViews(), window=facts["window"]))
             self.threshold, self.simulated = float(facts["threshold"]), bool(facts["simulated"])
         except (KeyError, TypeError, ValueError, AttributeError):

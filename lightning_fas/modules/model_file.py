@@ -1,6 +1,5 @@
 """model.ckpt: weights, settings and threshold as plain values, safe to take from a stranger."""
 
-import pickle
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,7 +18,19 @@ from lightning_fas.modules.building import build, class_paths
 
 FORMAT_VERSION = 1
 ONNX_SUFFIX = ".onnx"
-OUR_CLASSES = {f"{modules.__name__}.{name}" for name in modules.__all__}
+ARGUMENTS = ("init_args", "dict_kwargs")
+CONTENT = {
+    "threshold": float,
+    "dev_is_live": torch.Tensor,
+    **dict.fromkeys(("state_dict", "config", "dev_scores", "training"), dict),
+    **dict.fromkeys(("dev_attack_types", "seen", "calibrated_on"), list),
+}
+OUR_CLASSES = {
+    f"{modules.__name__}.{name}"
+    for name in modules.__all__
+    if getattr(modules, name) in AntiSpoofingModule.__subclasses__()
+}
+"""They take plain values only. For an argument that takes a class, the parser imports any text."""
 
 
 @dataclass
@@ -64,14 +75,7 @@ class ModelFile:
     def load(cls, path: str | Path, trust: Collection[str] = ()) -> "ModelFile":
         """Load without running code: only our classes are built, and those in `trust` modules."""
         content = _read(Path(path))
-        spec = content["config"]["model"]
-        for name in class_paths(spec):
-            module = name.rpartition(".")[0]
-            if name not in OUR_CLASSES and module not in trust:
-                raise InputError(
-                    f"{path} needs the class {name}, and importing it runs its code. If you trust "
-                    f"that code, add --trust {module}."
-                )
+        spec = _trusted_spec(Path(path), content["config"], trust)
         with torch.random.fork_rng(devices=[]):
             model = build(AntiSpoofingModule, spec)
         try:
@@ -81,7 +85,7 @@ class ModelFile:
         model.threshold = content["threshold"]
         is_live, types = content["dev_is_live"].numpy(), np.array(content["dev_attack_types"])
         dev = {n: Scores(part.numpy(), is_live, types) for n, part in content["dev_scores"].items()}
-        seen = content["seen"], content.get("calibrated_on", [])
+        seen = content["seen"], content["calibrated_on"]
         return cls(model.eval(), content["config"], dev, content["training"], *seen)
 
 
@@ -92,7 +96,7 @@ def is_onnx(path: str | Path) -> bool:
 def is_calibrated(path: Path) -> bool:
     """Whether `path` is a model file that `calibrate` wrote."""
     try:
-        return "calibration" in _read(path).get("training", {})
+        return "calibration" in _read(path)["training"]
     except InputError:
         return False
 
@@ -122,7 +126,33 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
         version = int(content["format_version"])
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError):
-        raise InputError(f"{path} is damaged, or is not a model.ckpt written by fit.") from None
+    except PermissionError:
+        raise
+    except Exception:  # Unpickling stray bytes can raise anything.
+        raise _damaged(path) from None
     check_version(path, version, FORMAT_VERSION)
+    if not all(isinstance(content.get(key), kind) for key, kind in CONTENT.items()):
+        raise _damaged(path)
     return content
+
+
+def _trusted_spec(path: Path, config: dict[str, Any], trust: Collection[str]) -> dict[str, Any]:
+    """The model's settings, in the one form in which every class that they name can be seen."""
+    spec = config.get("model")
+    if not (isinstance(spec, dict) and isinstance(spec.get("class_path"), str)):
+        raise _damaged(path)
+    arguments = {key: value for key, value in spec.items() if key != "class_path"}
+    if not all(k in ARGUMENTS and isinstance(v, dict) for k, v in arguments.items()):
+        raise _damaged(path)
+    for name in class_paths(spec):
+        module = name.rpartition(".")[0]
+        if name not in OUR_CLASSES and module not in trust:
+            raise InputError(
+                f"{path} needs the class {name}, and importing it runs its code. If you trust "
+                f"that code, add --trust {module}."
+            )
+    return spec
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or is not a model.ckpt written by fit.")

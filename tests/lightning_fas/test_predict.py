@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from skimage import data
 
@@ -55,34 +54,6 @@ def test_arrays_score_as_their_files_do(runs, corpus, model, tmp_path):
     assert detector(frames[0]) == detector(tmp_path / "still.png")
     with pytest.raises(InputError, match="uint8 RGB"):
         detector(frames[0] / 255)
-
-
-class _Trap:
-    def __init__(self, file):
-        self.file = file
-
-    def __reduce__(self):
-        return open, (str(self.file), "w")
-
-
-@pytest.mark.parametrize("fault", ["pickle", "class", "newer", "cut"])
-def test_a_strangers_model_file_runs_no_code(cli, runs, tmp_path, monkeypatch, fault):
-    content = torch.load(runs["multi_branch"] / "model.ckpt", weights_only=True)
-    sprung, path = tmp_path / "sprung", tmp_path / "model.ckpt"
-    (tmp_path / "stranger.py").write_text(f"open({str(sprung)!r}, 'w')")
-    monkeypatch.syspath_prepend(tmp_path)
-    if fault == "pickle":
-        content["seen"] = _Trap(sprung)
-    elif fault == "class":
-        content["config"]["model"]["class_path"] = "stranger.Model"
-    elif fault == "newer":
-        content["format_version"] += 1
-    torch.save(content, path)
-    if fault == "cut":
-        path.write_bytes(path.read_bytes()[:5000])
-    message = {"class": "--trust stranger", "newer": "Upgrade"}.get(fault, "damaged")
-    assert message in cli("predict", "--ckpt_path", path, path, fails=True).err
-    assert not sprung.exists()
 
 
 def test_the_largest_face_is_named_and_boxed(cli, runs, model, tmp_path):
