@@ -1,19 +1,22 @@
 """The lossless cache of crops, segments and what is derived from crops, by content and settings."""
 
+import io
 import logging
-import os
+import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from platformdirs import user_cache_path
 
-from data_modules.digests import digest_of
-from data_modules.files import atomic
+from data_modules.cache_folder import DIGESTS, cache_folder
+from data_modules.digests import digest_of, file_digests
+from data_modules.errors import InputError, UnreadableError
+from data_modules.files import atomic, make_private_folder
 from data_modules.media import open_clip
 from data_modules.products import Derived, Entry, Item, Product, extract
 from data_modules.records import Record
@@ -21,7 +24,7 @@ from data_modules.records import Record
 log = logging.getLogger(__name__)
 
 Cached = Product | Derived
-DAMAGE = (OSError, BadZipFile, EOFError, KeyError, ValueError, NotImplementedError)
+DAMAGE = (OSError, BadZipFile, EOFError, KeyError, ValueError, RuntimeError, zlib.error)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,12 +49,18 @@ class Cache:
     """One NumPy archive for each video and product. Writes are atomic, so runs can share it."""
 
     def __init__(self) -> None:
-        base = os.environ.get("FAS_CACHE") or user_cache_path("lightning_fas")
-        self.folder = Path(base).expanduser().absolute() / "media"
-        self.digests = self.folder / "digests"
+        self.folder = cache_folder()
+        self.digests = self.folder / DIGESTS
+        self._opened = time.time()
 
     def create(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Faces are biometric data.
+        try:
+            make_private_folder(self.digests)
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the cache in {self.folder}: {error.strerror}. Set $FAS_CACHE to a "
+                "folder that you can write to."
+            ) from error
 
     def path(self, video: Video, product: Cached) -> Path:
         boxes = video.record.boxes
@@ -62,7 +71,7 @@ class Cache:
         """The entry's item count and note; None if it is missing or damaged."""
         try:
             with self._open(video, product) as archive:
-                return int(archive["count"]), str(archive["note"])
+                return int(_array(archive, "count")), str(_array(archive, "note"))
         except DAMAGE:
             return None
 
@@ -79,6 +88,7 @@ class Cache:
         """Make and store `products`, in one decoding pass."""
         if decoded := [p for p in products if not isinstance(p, Derived)]:
             entries = extract(open_clip(video.record.files, video.record.boxes), decoded)
+            self._refuse_replaced(video)
             for product, entry in zip(decoded, entries, strict=True):
                 self._write(video, product, entry)
         for derived in (p for p in products if isinstance(p, Derived)):
@@ -88,12 +98,20 @@ class Cache:
             crops = [self.read(video, derived.crops, position) for position in range(summary[0])]
             self._write(video, derived, derived.derive(Entry(crops)))
 
-    def _open(self, video: Video, product: Cached) -> np.lib.npyio.NpzFile:
-        return np.load(self.path(video, product))
+    def _refuse_replaced(self, video: Video) -> None:
+        """New pictures under the old hash would be served for the old file ever after."""
+        files = video.record.files
+        if any(max(f.stat().st_ctime, f.lstat().st_ctime) >= self._opened for f in files):
+            now = file_digests(files, self.digests)
+            if video.digest not in (now[files[0]], digest_of([now[file] for file in files])):
+                raise UnreadableError(f"{video.record} was replaced during this run")
+
+    def _open(self, video: Video, product: Cached) -> ZipFile:
+        return ZipFile(self.path(video, product))
 
     def _read(self, video: Video, product: Cached, position: int) -> Item:
         with self._open(video, product) as archive:
-            return {str(name): archive[f"{position}.{name}"] for name in archive["names"]}
+            return {str(n): _array(archive, f"{position}.{n}") for n in _array(archive, "names")}
 
     def _write(self, video: Video, product: Cached, entry: Entry) -> None:
         # One member for each item, so that drawing one frame reads one frame.
@@ -103,9 +121,13 @@ class Cache:
             for name, array in item.items()
         }
         names = list(entry.items[0]) if entry.items else []
-        self.create()
-        with atomic(self.path(video, product)) as temporary:
+        with atomic(self.path(video, product), private=True) as temporary:
             np.savez(temporary, count=len(entry.items), note=entry.note, names=names, **arrays)
+
+
+def _array(archive: ZipFile, name: str) -> np.ndarray:
+    # NumPy alone stops where a damaged header tells it to, before the checksum is compared.
+    return np.load(io.BytesIO(archive.read(f"{name}.npy")))
 
 
 @cache

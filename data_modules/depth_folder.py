@@ -33,11 +33,10 @@ def _live_crops(videos: Sequence[Video]) -> Iterator[tuple[Video, int]]:
 
 def write_crops(videos: Sequence[Video], crops: FaceCrops, cache: Cache, folder: Path) -> int:
     """Write the live videos' crops as PNG files, and return how many there are."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     wanted = list(_live_crops(videos))
     for video, position in wanted:
         if not (path := folder / _name(cache, video, crops, position)).exists():
-            with atomic(path) as temporary:
+            with atomic(path, private=True) as temporary:
                 image = Image.fromarray(cache.read(video, crops, position)["crop"])
                 image.save(temporary, compress_level=1)
     return len(wanted)

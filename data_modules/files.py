@@ -58,12 +58,25 @@ def _is_system_entry(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "lost+found", "$RECYCLE.BIN")
 
 
+def make_private_folder(folder: Path) -> None:
+    """Make `folder`, and those above it that are missing, for their owner alone."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name to write to; it replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def atomic(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a temporary name to write to; it replaces `path` only if the block succeeds.
+
+    A `private` file is for its owner alone from its first byte, as faces are biometric data.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
+        if private:
+            make_private_folder(path.parent)
+            temporary.touch(mode=0o600)
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         temporary.replace(path)
     finally:

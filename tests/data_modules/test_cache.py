@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from data_modules import cache as cache_module
 from data_modules.cache import Cache
 from data_modules.depth import DepthMaps
+from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.media import open_clip
 from data_modules.preparation import prepare
@@ -47,13 +49,12 @@ def fill(cache, record, *products):
     return prepare({record: products}, cache, workers=0)[record]
 
 
-def test_workers_store_exactly_what_was_extracted_for_the_owner_alone(cache, records):
+def test_workers_store_exactly_what_was_extracted(cache, records):
     videos = prepare(dict.fromkeys(records, (CROPS, DepthMaps(CROPS))), cache, workers=2)
     for record, video in videos.items():
         (entry,) = extract(open_clip(record.files), [CROPS])
         assert video.count == len(entry.items) == 2
         assert np.array_equal(cache.read(video, CROPS, 1)["crop"], entry.items[1]["crop"])
-    assert cache.folder.stat().st_mode & 0o077 == 0
 
 
 def test_one_pass_serves_all_products_and_every_later_run(cache, records, decoded, tmp_path):
@@ -93,3 +94,56 @@ def test_a_full_disk_is_an_error_and_not_an_unreadable_video(cache, records, mon
     with pytest.raises(OSError, match="No space"):
         prepare(dict.fromkeys(records, (SEGMENTS,)), cache, workers=2)
     assert not list(cache.folder.rglob("*.npz"))
+
+
+def test_no_flipped_bit_is_ever_served(cache, records, monkeypatch):
+    crops = FaceCrops(64, frames=1)
+    video = fill(cache, records[0], crops)
+    item, path = cache.read(video, crops, 0), cache.path(video, crops)
+    whole, rng = path.read_bytes(), random.Random(0)
+    monkeypatch.setattr(cache, "build", lambda *args: path.write_bytes(whole))
+    pixels = whole.index(item["crop"].tobytes())
+    for place in (*range(pixels), *range(pixels + item["crop"].size, len(whole))):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.randrange(8)
+        path.write_bytes(damaged)
+        assert cache.summary(video, crops) in (None, (1, video.note))
+        np.testing.assert_equal(cache.read(video, crops, 0), item)
+
+
+def test_a_video_replaced_during_a_run_is_not_stored_under_the_old_hash(cache, records):
+    video = fill(cache, records[0], CROPS)
+    shutil.copy(records[1].files[0], records[0].files[0])
+    with pytest.raises(UnreadableError, match="replaced"):
+        cache.build(video, [SEGMENTS])
+    assert cache.summary(video, SEGMENTS) is None
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_faces_are_for_the_owner_alone_under_any_umask(cache, records, exists, request):
+    umask = os.umask(0)
+    request.addfinalizer(lambda: os.umask(umask))
+    if exists:
+        cache.folder.mkdir(parents=True)
+    fill(cache, records[0], CROPS, DepthMaps(CROPS))
+    made = [path for path in cache.folder.rglob("*") if path.parent != cache.digests]
+    made += [] if exists else [cache.folder, cache.folder.parent]
+    assert {path.stat().st_mode & 0o777 for path in made} == {0o600, 0o700}
+
+
+def test_the_command_measures_and_clears_only_what_is_ours(cli, cache, records, tmp_path):
+    assert f"{cache.folder}: 0 files" in cli("cache").out
+    entry = cache.path(fill(cache, records[0], CROPS, DepthMaps(CROPS)), CROPS)
+    places = [cache.folder / "own" / "ab", cache.folder.parent / "models", tmp_path / "linked"]
+    kept = [*(place / entry.name for place in places), entry.with_name("notes.npz")]
+    for file in kept:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("precious")
+    (entry.parents[1] / "00").symlink_to(tmp_path / "linked")
+    entry.with_name(".0123456789ab.npz").write_bytes(bytes(2_000_000))
+    assert "4 files, 2.0 MB" in cli("cache").out
+    assert entry.exists()
+    assert "4 files" in cli("cache", "--clear").out
+    assert set(cache.folder.parent.rglob("*.*")) == set(kept) - {kept[2]}
+    assert kept[2].exists()
+    assert fill(cache, records[0], CROPS).count == 2
