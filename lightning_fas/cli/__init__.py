@@ -21,6 +21,7 @@ COMMANDS = {
     "evaluate": "Compute the metrics from anyone's score files",
     "index": "List a dataset's videos",
     "prepare": "Fill the cache ahead of training",
+    "cache": "Show the cache's place and size, or clear it",
     "download": "Fetch a recipe's or a grid's pretrained weights, for use offline",
     "audit": "Look for leaks and shortcuts in datasets",
     "report": "Write a run's or a grid's report.html",
