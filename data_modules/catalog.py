@@ -11,6 +11,7 @@ from data_modules.layouts import BENCHMARKS, folders, manifest
 from data_modules.layouts.benchmark import Benchmark
 from data_modules.layouts.survey import Survey
 from data_modules.records import Dataset
+from data_modules.spelling import require_text
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +117,7 @@ class Catalog:
     def _read(self, name: str) -> Dataset:
         place, layout = self._find(name)
         dataset = self._read_benchmark(place, layout) if layout else self._read_own(place)
+        require_text([str(dataset.root), *(record.path for record in dataset.records)])
         dataset = replace(dataset, simulated=self._is_simulated(dataset.root))
         if layout and not dataset.complete and not dataset.simulated:
             splits = Counter(record.split for record in dataset.records)

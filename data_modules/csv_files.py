@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import product
 from pathlib import Path
 
 from data_modules.errors import InputError
@@ -13,9 +13,10 @@ from data_modules.errors import InputError
 PATH_COLUMNS = ("path", "test_label")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@\s]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|-inf", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}")
+_HEADER_LINES = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,8 @@ class Row:
     cells: dict[str, str]
     file: Path
     line: int
-    delimiter: str
+    decimal_marks: set[str]
+    """Those that the file is seen to use."""
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -35,8 +37,11 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self[column]
-        if self.delimiter != ";" and _MAYBE_THOUSANDS.fullmatch(text):
-            raise self.error(f"the comma in {column} '{text}' is ambiguous; use a decimal point.")
+        if (match := _MAYBE_THOUSANDS.fullmatch(text)) and {match[1]} != self.decimal_marks:
+            raise self.error(
+                f"{column} '{text}' is ambiguous. Write numbers with one kind of decimal mark, "
+                "and nothing between the thousands."
+            )
         try:
             return float(text.replace(",", ".").replace("−", "-"))
         except ValueError:
@@ -49,50 +54,74 @@ class Row:
         return value
 
 
-def read_rows(file: Path, required: Sequence[str], known: Collection[str]) -> Iterator[Row]:
+def read_rows(
+    file: Path, required: Sequence[str], known: Collection[str], numeric: Collection[str] = ()
+) -> list[Row]:
     """Read the rows below the header that has the `required` columns.
 
-    `known` columns match in any letter case; the others keep their names.
+    `known` columns match in any letter case; the others keep their names. The `numeric` ones show
+    whether 1,234 is a fraction.
     """
+    lines = _read_lines(file)
     try:
-        with file.open(encoding="utf-8-sig", newline="") as stream:
-            skipped, delimiter, header = _find_header(file, stream, required, known)
-            reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
-            needed = max(map(header.index, required)) + 1
-            for cells in reader:
-                values = [_unescape(cell.strip()) for cell in cells]
-                row = Row(
-                    dict(zip(header, values, strict=False)),
-                    file,
-                    skipped + reader.line_num,
-                    delimiter,
-                )
-                row.cells.pop("", None)
-                if not any(values):
-                    continue
-                if len(values) < needed or any(values[len(header) :]):
-                    raise row.error(f"{len(values)} cells under a header of {len(header)}.")
-                yield row
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        skipped, delimiter, header = _find_header(file, lines, required, known)
+        rows = dict(_cells(file, lines, skipped, delimiter, header, required))
     except csv.Error as error:
         raise InputError(f"{file} is not valid CSV ({error}). Check its quotes.") from None
+    numbers = (cells.get(column, "") for cells in rows.values() for column in numeric)
+    marks = _decimal_marks(numbers) or {"," if delimiter == ";" else "."}
+    return [Row(cells, file, line, marks) for line, cells in rows.items()]
+
+
+def _read_lines(file: Path) -> list[str]:
+    try:
+        with file.open(encoding="utf-8-sig", newline="") as stream:
+            return stream.readlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def _find_header(
-    file: Path, lines: Iterable[str], required: Sequence[str], known: Collection[str]
+    file: Path, lines: Sequence[str], required: Sequence[str], known: Collection[str]
 ) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(lines, 30), start=1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            header = [_column_name(cell, known) for cell in cells]
-            if set(required) <= set(header):
-                if repeated := {name for name in header if name and header.count(name) > 1}:
-                    raise InputError(f"{file} has two columns named '{min(repeated)}'. Keep one.")
-                return number, delimiter, header
+    """The header's last line, its delimiter and its names, of which one may hold a line break."""
+    for start, delimiter in product(range(min(len(lines), _HEADER_LINES)), ",;\t|"):
+        reader = csv.reader(lines[start:_HEADER_LINES], delimiter=delimiter, skipinitialspace=True)
+        header = [_column_name(cell, known) for cell in next(reader)]
+        if set(required) <= set(header):
+            if repeated := {name for name in header if name and header.count(name) > 1}:
+                raise InputError(f"{file} has two columns named '{min(repeated)}'. Keep one.")
+            return start + reader.line_num, delimiter, header
     raise InputError(f"{file} needs a header row with the columns {', '.join(required)}.")
+
+
+def _cells(
+    file: Path,
+    lines: Sequence[str],
+    skipped: int,
+    delimiter: str,
+    header: Sequence[str],
+    required: Sequence[str],
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row that is not empty, with the number of its last line."""
+    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    needed = max(map(header.index, required)) + 1
+    for cells in reader:
+        values, line = list(map(str.strip, cells)), skipped + reader.line_num
+        if not any(values):
+            continue
+        if len(values) < needed or any(values[len(header) :]):
+            raise InputError(
+                f"{file}, line {line}: {len(values)} cells under a header of {len(header)}."
+            )
+        yield line, {c: _unescape(v, c) for c, v in zip(header, values, strict=False) if c}
+
+
+def _decimal_marks(numbers: Iterable[str]) -> set[str]:
+    certain = "".join(text for text in numbers if not _MAYBE_THOUSANDS.fullmatch(text))
+    return {mark for mark in ".," if mark in certain}
 
 
 def column_key(name: str) -> str:
@@ -104,23 +133,31 @@ def _column_name(cell: str, known: Collection[str]) -> str:
     return column_key(cell) if column_key(cell) in known else _unescape(cell.strip())
 
 
-def _unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+def _guard(column: str) -> str:
+    """What goes before text that starts like a formula. A path must still lead to its file."""
+    return "./" if column in PATH_COLUMNS else "'"
+
+
+def _unescape(cell: str, column: str = "") -> str:
+    bare = cell.removeprefix(_guard(column))
+    return bare if _FORMULA.match(bare) else cell
 
 
 def _escape(value: object, column: str = "") -> object:
     if not isinstance(value, str) or not _FORMULA.match(value) or _NUMBER.fullmatch(value):
         return value
-    return f"./{value}" if column in PATH_COLUMNS else f"'{value}"
+    return _guard(column) + value
 
 
 def format_rows(
     columns: Sequence[str], rows: Iterable[Mapping[str, object]], header: bool = True
 ) -> str:
-    """CSV text. Text that starts like a formula gets an apostrophe, which `read_rows` removes."""
+    """CSV text. Text that starts like a formula gets a guard, which `read_rows` removes."""
+    lines = [[_escape(row.get(name, ""), name) for name in columns] for row in rows]
+    return "".join(map(_line, [list(map(_escape, columns))] * header + lines))
+
+
+def _line(cells: Sequence[object]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    if header:
-        writer.writerow(map(_escape, columns))
-    writer.writerows([_escape(row.get(name, ""), name) for name in columns] for row in rows)
-    return text.getvalue()
+    csv.writer(text).writerow(cells)  # Only with its default ending does it quote a lone CR.
+    return text.getvalue().removesuffix("\r\n") + "\n"

@@ -7,9 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from data_modules.errors import InputError
+from data_modules.spelling import require_text
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif")
 VIDEO_SUFFIXES = (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
+SYSTEM_FOLDERS = {
+    *("__macosx", "lost+found", "$recycle.bin", "system volume information"),
+    *("@eadir", "#recycle", "@recycle"),  # A network drive's thumbnails and bins.
+}
 
 
 def is_image(path: str) -> bool:
@@ -51,11 +56,12 @@ def find_media(paths: Iterable[Path]) -> list[Path]:
         if not found:
             raise InputError(f"{path} holds no images or videos.")
         files += found
+    require_text(map(str, files))
     return files
 
 
 def _is_system_entry(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "lost+found", "$RECYCLE.BIN")
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
 
 
 def make_private_folder(folder: Path) -> None:

@@ -8,6 +8,7 @@ from natsort import natsorted
 
 from data_modules.files import is_image
 from data_modules.records import LABELS, Record
+from data_modules.spelling import composed
 
 MIN_SUBJECTS = 6
 STILL_BLOCKS = 10
@@ -50,4 +51,5 @@ def labels_of(records: Sequence[Record]) -> set[str]:
 
 def lot(name: str, seed: int) -> float:
     """A number in [0, 1) that a group keeps, whatever other groups come and go."""
-    return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:6]) / 2**48
+    digest = hashlib.sha256(f"{seed}:{composed(name)}".encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48

@@ -52,11 +52,11 @@ class Benchmark:
         }
 
     def parse(self, files: Iterable[str], root: Path) -> list[Match]:
-        """Match claimed files, of which there must be a single copy."""
+        """Match claimed files, of which there must be a single copy. A link to it is no copy."""
         found: dict[str, Match] = {}
         for match in self._match(files):
             first = found.setdefault(match["tail"].lower(), match)
-            if first is not match:
+            if first is not match and not (root / first.string).samefile(root / match.string):
                 raise InputError(
                     f"{root} holds two copies of {self.title}: {first.string} and "
                     f"{match.string}. Name the folder of one copy."

@@ -1,5 +1,6 @@
 """A user's own data, listed in manifest.csv."""
 
+import logging
 import math
 import posixpath
 import re
@@ -15,6 +16,9 @@ from data_modules.errors import InputError
 from data_modules.files import is_image, is_media
 from data_modules.layouts.words import ATTACK_TYPE_WORDS, LABEL_WORDS, SPLIT_WORDS
 from data_modules.records import ATTACK, LIVE, Box, Record
+from data_modules.spelling import Finder, composed, folded, usual_spellings
+
+log = logging.getLogger(__name__)
 
 FILE_NAME = "manifest.csv"
 BOX_COLUMNS = ("x", "y", "width", "height")
@@ -34,6 +38,9 @@ def find(folder: Path, files: Sequence[str]) -> Path | None:
             return folder / file
     if found:
         raise InputError(f"{folder} holds {found[0]} and other files. Name the manifest's folder.")
+    for file in files:
+        if file.lower().startswith("manifest."):  # Such as manifest.xlsx or manifest.csv.txt.
+            log.warning(f"{folder / file} is not read. Save it as {FILE_NAME}.")
     return None
 
 
@@ -42,7 +49,7 @@ def read(name: str, file: Path) -> list[Record]:
     records: dict[str, Record] = {}
     videos = defaultdict(list)
     lines: dict[str, int] = {}
-    for row in read_rows(file, required=["path"], known=COLUMNS):
+    for row in _rows(file):
         record = _record(name, row)
         if lines.setdefault(record.path, row.line) != row.line:
             raise row.error(f"{record.path} is on line {lines[record.path]} too. Keep one.")
@@ -56,9 +63,30 @@ def read(name: str, file: Path) -> list[Record]:
     return sorted([*records.values(), *joined], key=lambda record: record.path)
 
 
+def _rows(file: Path) -> list[Row]:
+    """The rows, with one spelling for each name, and paths as the disk spells them."""
+    rows = read_rows(file, required=["path"], known=COLUMNS, numeric=BOX_COLUMNS)
+    for column, key in (("subject", composed), ("video", composed), ("attack_type", folded)):
+        usual = usual_spellings((row[column] for row in rows), key)
+        for row in rows:
+            row.cells[column] = usual[row[column]]
+    finder, missing = Finder(file.parent), []
+    for row in rows:
+        if not row["path"]:
+            raise row.error("the path is empty.")
+        path = posixpath.normpath(row["path"].replace("\\", "/"))
+        if not (found := finder.find(path)):
+            missing.append(row)
+        row.cells["path"] = found or path
+    if missing:
+        log.warning(
+            f"{file}: {len(missing)} of {len(rows)} files were not found, such as "
+            f"{missing[0]['path']} on line {missing[0].line}. Paths start at the manifest's folder."
+        )
+    return rows
+
+
 def _record(name: str, row: Row) -> Record:
-    if not row["path"]:
-        raise row.error("the path is empty.")
     split = SPLIT_WORDS.get(row["split"].lower(), "")
     if row["split"] and not split:
         raise row.error(f"split is '{row['split']}'; write train, dev or test.")
@@ -67,7 +95,7 @@ def _record(name: str, row: Row) -> Record:
     return Record(
         dataset=name,
         root=row.file.parent,
-        path=posixpath.normpath(row["path"].replace("\\", "/")),
+        path=row["path"],
         label=label,
         subject=_WHOLE_FLOAT.sub(r"\1", row["subject"]),
         attack_type=attack_type if label == ATTACK else "",

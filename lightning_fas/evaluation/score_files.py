@@ -14,11 +14,14 @@ import numpy as np
 from data_modules.csv_files import Row, format_rows, read_rows
 from data_modules.errors import InputError
 from data_modules.files import write_text
+from data_modules.spelling import folded, usual_spellings
 from lightning_fas.evaluation.metrics import Scores
 
 COLUMNS = ("claimed_id", "test_label", "is_bonafide", "attack_type", "score")
 OUR_COLUMNS = ("dataset", "reason", "simulated")
 KNOWN = {*COLUMNS, *OUR_COLUMNS, "video_key"}
+NO_SCORE = ("", "NA", "N/A", "#N/A")
+"""How pandas, R and spreadsheets save NaN."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,13 @@ def read_scores(path: Path) -> ScoreFile:
     """Read anyone's score file. Rows that share a `video_key` are frames, and are averaged."""
     rows = []
     frames: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for row in read_rows(path, required=("is_bonafide", "score"), known=KNOWN):
+    lines = read_rows(path, required=("is_bonafide", "score"), known=KNOWN, numeric=["score"])
+    types = usual_spellings((row["attack_type"] for row in lines), folded)
+    for row in lines:
         cells: dict[str, Any] = row.cells
         cells.update(score=_score(row), is_bonafide=row.truth("is_bonafide"))
+        if row["attack_type"]:
+            cells["attack_type"] = types[row["attack_type"]]
         if key := row["video_key"]:
             if frames[key] and frames[key][0]["is_bonafide"] != cells["is_bonafide"]:
                 raise row.error(f"video '{key}' has both live and attack frames.")
@@ -72,8 +79,7 @@ def read_scores(path: Path) -> ScoreFile:
 
 
 def _score(row: Row) -> float:
-    # Spreadsheets and pandas save NaN as an empty cell.
-    score = row.number("score") if row["score"] else math.nan
+    score = math.nan if row["score"].upper() in NO_SCORE else row.number("score")
     if math.isinf(score):
         raise row.error("the score is infinite. Write a number, or nan for no score.")
     return score

@@ -8,8 +8,9 @@ _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    **{"±": r"$\pm$", "–": "--", "−": "$-$", "*": "{*}"},
+    **{"±": r"$\pm$", "–": "--", "−": "$-$", "*": "{*}", "`": r"\textasciigrave{}"},
 }
+_LIGATURE = re.compile(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)")
 # An underscore inside a word is no emphasis, nor are brackets a link without a parenthesis.
 _MARKDOWN = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 
@@ -54,4 +55,5 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
+    parts = _LIGATURE.split(" ".join(text.split()))
+    return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)

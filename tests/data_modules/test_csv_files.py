@@ -9,7 +9,7 @@ from data_modules.errors import InputError
 
 def read(tmp_path, content, required=("path", "score")):
     (file := tmp_path / "table.csv").write_bytes(content)
-    return list(read_rows(file, required, known=required))
+    return read_rows(file, required, known=required, numeric=["score"])
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ def read(tmp_path, content, required=("path", "score")):
         "\ufeffPath,SCORE\r\n\r\né.png,-0.5\r\n,\r\n",
         "sep=;\npath;score;\né.png;-0,5;\n",
         "My scores, final\n\nscore\tpath\n−0.5\t é.png \n",
+        'path,"camera\r\nmodel",score\r\né.png,,-0.5\r\n',
         'path, score\r"é.png", "-0,5"',
     ],
 )
@@ -33,6 +34,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"path,score\na,0,5\n", "line 2: 3 cells"),
         (b"path,score\na\n", "line 2: 1 cells"),
         (b'path,score\na,"1,234"\n', "ambiguous"),
+        (b"path;score\na;1.234\nb;0,5\n", "line 2: score '1.234' is ambiguous"),
+        (b"path\tscore\na\t0.5\nb\t1,234\n", "line 3: score '1,234' is ambiguous"),
         (b"path,score\na,high\n", "not a number"),
         (b"path,score,Score\n", "two columns"),
         (b"name,value\n", "header row"),
@@ -54,4 +57,5 @@ def test_text_is_never_a_formula_and_reads_back_unchanged(tmp_path):
     assert {cell for cell in cells if cell[0] in "=@+-"} == {"-1.0", "-1.5"}
     rows = read(tmp_path, written.encode())
     assert [row["=note"] for row in rows] == texts
-    assert rows[0]["path"] == "./=a"
+    assert rows[0]["path"] == "=a"
+    assert "./=a" in cells
