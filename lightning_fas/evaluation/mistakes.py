@@ -1,6 +1,9 @@
 """The videos that a model got most wrong."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from lightning_fas.evaluation.score_files import ScoreFile
 
@@ -17,3 +20,8 @@ def worst_mistakes(file: ScoreFile, threshold: float, most: int = 8) -> list[dic
         return sorted(rows, key=lambda row: -abs(row["score"] - threshold))
 
     return worst_first(worst_first(rejected)[:most] + worst_first(accepted)[:most])
+
+
+def picture_of(item: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What shows a mistake, as (H, W, 3) uint8: the face crop, or a segment's first frame."""
+    return item["crop" if "crop" in item else "first"]

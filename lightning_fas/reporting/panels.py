@@ -17,7 +17,7 @@ from data_modules.products import Entry, Item, Product, extract
 from data_modules.records import Record
 from data_modules.segments import Segments
 from data_modules.transforms.views import Batch, BlendViews
-from lightning_fas.evaluation.mistakes import worst_mistakes
+from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.inference import Detector
 from lightning_fas.modules import AntiSpoofingModule, MultiBranch
@@ -69,7 +69,7 @@ def mistakes_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> F
     tiles = []
     for caption, source in files.items():
         [item] = _first_items(source, model.inputs.product)
-        tiles.append(Tile(item["crop" if "crop" in item else "first"] / 255, caption))
+        tiles.append(Tile(picture_of(item) / 255, caption))
     rows = [tiles[k : k + MISTAKES_PER_ROW] for k in range(0, len(tiles), MISTAKES_PER_ROW)]
     rule = f"Scores of {model.threshold:.2f} and above are accepted as live."
     return draw_sheet(MISTAKES, rows, [rule, note, "" if tiles else "There are no mistakes."])
