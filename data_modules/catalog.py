@@ -116,7 +116,10 @@ class Catalog:
 
     def _read(self, name: str) -> Dataset:
         place, layout = self._find(name)
-        dataset = self._read_benchmark(place, layout) if layout else self._read_own(place)
+        if layout:
+            dataset = self._read_benchmark(place, layout)
+        else:
+            dataset = self._read_own(place, self._place(name))
         require_text([str(dataset.root), *(record.path for record in dataset.records)])
         dataset = replace(dataset, simulated=self._is_simulated(dataset.root))
         if layout and not dataset.complete and not dataset.simulated:
@@ -145,9 +148,10 @@ class Catalog:
         origin = layout.origin or layout.name
         return Dataset(name, root, records, benchmark=True, complete=complete, origin=origin)
 
-    def _read_own(self, place: Path) -> Dataset:
+    def _read_own(self, place: Path, named: Path) -> Dataset:
+        """It is called after what the user `named`, and not after a wrapper inside that."""
         if place.is_file():
-            named = place.parent if place.name.lower() == manifest.FILE_NAME else place
+            named = named.parent if named.name.lower() == manifest.FILE_NAME else named
             name = self._unique(named.resolve().name, place.parent)
             return Dataset(name, place.parent, manifest.read(name, place))
         name = self._unique(place.resolve().name, place)

@@ -69,6 +69,13 @@ def test_a_person_or_an_attack_type_is_one_in_any_spelling(tmp_path):
     assert {(r.subject, r.attack_type) for r in records(tmp_path)} == {("José", "print")}
 
 
+def test_a_wrapped_manifest_gives_a_dataset_of_the_outer_folders_name(tmp_path):
+    inner = tree(tmp_path / "office" / "export", FILES)
+    (inner / "manifest.csv").write_text("path,label\nlive/Søren.mp4,live\n", encoding="utf-8")
+    (record,) = records(inner.parent)
+    assert (str(record), record.root) == ("office/live/Søren.mp4", inner)
+
+
 def test_a_manifest_that_is_not_read_is_mentioned(cli, tmp_path):
     tree(tmp_path, [*FILES, "manifest.xlsx"])
     assert "manifest.xlsx is not read" in cli("index", tmp_path).err
