@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 MATROSKA = b"\x1a\x45\xdf\xa3"
+ASF, ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf11")
+TAIL = 4096
 QUICKTIME_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"sidx")
 
 
 def is_truncated(path: Path) -> bool:
-    """Whether an AVI, MP4, MOV, MKV or WebM file ends before its headers say that it does."""
+    """Whether an AVI, MP4, MOV, MKV, WebM or WMV file ends before its headers say it does."""
     with path.open("rb") as file:
         head = file.read(8)
         if head.startswith(b"RIFF"):
@@ -20,9 +22,19 @@ def is_truncated(path: Path) -> bool:
             declared = 0 if size == 0xFFFFFFFF else size + 8  # All ones: written as a stream.
         elif head.startswith(MATROSKA):
             declared = _matroska_end(file)
+        elif head == ASF:
+            properties = file.read(2**16).partition(ASF_FILE_PROPERTIES)[2]
+            declared = int.from_bytes(properties[32:40], "little")
         else:
             declared = _quicktime_end(file)
     return declared > path.stat().st_size
+
+
+def ends_in_zeros(path: Path) -> bool:
+    """As does an unfinished download, for which the whole size was set aside."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - TAIL))
+        return not any(file.read())
 
 
 def _quicktime_end(file: BinaryIO) -> int:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from data_modules.faces import FaceCrops
-from data_modules.media import resize
+from data_modules.images import resize
 from data_modules.products import Entry, Item
 from data_modules.weights import face_mesh
 

@@ -14,7 +14,7 @@ from data_modules.digests import digest_of, file_digests
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.files import atomic, list_files
-from data_modules.media import read_image, resize
+from data_modules.images import read_image, resize
 from data_modules.products import Item
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from data_modules.media import resize
+from data_modules.images import halve_towards, resize
 from data_modules.records import Box
 from data_modules.weights import verified
 
@@ -34,7 +34,7 @@ def load_networks() -> list[nn.Module]:
         with torch.random.fork_rng(devices=[]):
             network = build(pretrained=False)
         network.load_state_dict(torch.load(verified(folder / f"{name}.pt"), weights_only=False))
-        networks.append(network.eval())
+        networks.append(network.eval().to(memory_format=torch.channels_last))
     return networks
 
 
@@ -60,7 +60,8 @@ def _run(image: np.ndarray, side: int, min_face: int, border: int) -> list[tuple
     scale = min(side / min(height, width), 4 * side / max(height, width), 2)
     if min(height, width) * scale <= min_face:
         return []
-    small = resize(image, round(width * scale), round(height * scale))
+    small = halve_towards(image, min(height, width) * scale)
+    small = resize(small, round(width * scale), round(height * scale))
     small = cv2.copyMakeBorder(small, border, border, border, border, cv2.BORDER_CONSTANT)
     with torch.inference_mode():
         rows = detect_face(small, min_face, *load_networks(), THRESHOLDS, PYRAMID_FACTOR, "cpu")

@@ -8,7 +8,8 @@ import numpy as np
 
 from data_modules.detection import detect_faces, load_networks
 from data_modules.errors import InputError, UnreadableError
-from data_modules.media import Clip, resize
+from data_modules.images import resize
+from data_modules.media import Clip
 from data_modules.products import Collector, Entry, Item, extract
 from data_modules.records import Box, RelativeBox, Track
 

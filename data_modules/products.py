@@ -64,9 +64,11 @@ class Derived(Protocol):
 
 def extract(clip: Clip, products: Sequence[Product]) -> list[Entry]:
     """Decode `clip` once and return an entry for each product."""
-    collectors = [product.collector(clip) for product in products]
+    length, collectors = clip.length, [product.collector(clip) for product in products]
     for index, frame in clip.frames(lambda index: any(c.wants(index) for c in collectors)):
         for collector in collectors:
             if collector.wants(index):
                 collector.add(index, frame)
+    if clip.length != length:  # The crops and segments were laid out for frames that never came.
+        return extract(clip, products)
     return [collector.finish() for collector in collectors]

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from data_modules.errors import InputError, UnreadableError
+from data_modules.images import halve_towards, resize
 from data_modules.matching import Features, FlowFeatures, FreakFeatures, require_freak
-from data_modules.media import Clip, resize
+from data_modules.media import Clip
 from data_modules.motion import Tracker
 from data_modules.products import Collector, Entry, Item
 
@@ -124,12 +125,7 @@ class _Segment:
         }
 
     def _shrink(self, frame: np.ndarray) -> np.ndarray:
-        """Halve for as long as no needed detail is lost: other ratios cost several times more."""
-        while min(frame.shape[:2]) >= 2 * max(self._size, MIN_WORKING_SIDE):
-            # At a ratio of two this is the area average, and it stays fast when a side is odd.
-            half = (frame.shape[1] // 2, frame.shape[0] // 2)
-            frame = cv2.resize(frame, half, interpolation=cv2.INTER_LINEAR)
-        return frame
+        return halve_towards(frame, max(self._size, MIN_WORKING_SIDE))
 
     def _output(self, image: np.ndarray) -> np.ndarray:
         return resize(image, self._size, self._size).round().astype(np.uint8)

@@ -11,7 +11,8 @@ import numpy as np
 from data_modules.cache import Cache, Video
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.media import Clip, resize
+from data_modules.images import resize
+from data_modules.media import Clip
 from data_modules.preparation import prepare
 from data_modules.products import Entry
 from data_modules.records import Record

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from data_modules.media import resize
+from data_modules.images import resize
 from data_modules.records import ATTACK, LIVE
 from lightning_fas.reporting.sheet import Tile
 from lightning_fas.reporting.style import ATTACK_COLOUR, LIVE_COLOUR

@@ -16,7 +16,7 @@ from data_modules.catalog import Catalog
 from data_modules.csv_files import format_rows
 from data_modules.detection import detect_faces
 from data_modules.files import is_image
-from data_modules.media import read_image, resize
+from data_modules.images import read_image, resize
 
 FACE_HEIGHT = 64
 COLUMNS = ("path", "label", "x", "y", "width", "height")

@@ -6,8 +6,9 @@ import pytest
 from data_modules import faces
 from data_modules.catalog import Catalog
 from data_modules.faces import FaceCrops
+from data_modules.images import resize
 from data_modules.layouts import replay_attack
-from data_modules.media import Clip, clip_of, resize
+from data_modules.media import Clip, clip_of
 from data_modules.products import extract
 from data_modules.records import WHOLE_FRAME, RelativeBox, Track
 

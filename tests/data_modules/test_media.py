@@ -1,17 +1,22 @@
 import struct
 
+import av
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from skimage import data
 
-from data_modules import media
+from data_modules import images, videos
 from data_modules.errors import UnreadableError
-from data_modules.media import open_clip, read_image
+from data_modules.faces import FaceCrops
+from data_modules.images import read_image
+from data_modules.media import open_clip
+from data_modules.products import extract
+from data_modules.segments import Segments
 
 PICTURE = data.astronaut()[:96, 160:288].copy()
-CODECS = {".avi": "MJPG", ".mov": "jpeg", ".mp4": "mp4v", ".mkv": "MJPG"}
+CODECS = {".avi": "MJPG", ".mov": "jpeg", ".mp4": "mp4v", ".mkv": "MJPG", ".wmv": "WMV2"}
 
 
 def write_video(path, frames=12):
@@ -20,6 +25,24 @@ def write_video(path, frames=12):
         writer.write(np.roll(PICTURE[..., ::-1], shift, axis=1))
     writer.release()
     return path
+
+
+def write_h264(path, times):
+    """Lossless, with the index at the front. Frames at negative `times` are trimmed off."""
+    with av.open(path, "w", options={"movflags": "faststart"}) as file:
+        stream = file.add_stream("libx264", 25, options={"qp": "0", "g": "10"})
+        stream.width, stream.height = 128, 96
+        for shift, time in enumerate(times, start=-len(times)):
+            frame = av.VideoFrame.from_ndarray(np.roll(PICTURE, shift, axis=1), "rgb24")
+            frame.pts = time
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def prepared(path):
+    clip = open_clip([path], [(30, 10, 60, 60)])
+    return [entry.items for entry in extract(clip, [FaceCrops(32), Segments(32, 8, "none")])]
 
 
 def decode(path):
@@ -60,6 +83,35 @@ def test_decoding_carries_on_past_a_damaged_frame(tmp_path):
     assert np.array_equal(frames[11], clean[11])
 
 
+@pytest.mark.parametrize(
+    "times", [[*range(10), *range(10, 80, 5)], range(-7, 24)], ids=["variable rate", "trimmed"]
+)
+def test_timing_changes_nothing(tmp_path, times):
+    clean = prepared(write_h264(tmp_path / "clean.mp4", range(24)))
+    assert list(map(len, clean)) == [8, 3]
+    np.testing.assert_equal(prepared(write_h264(tmp_path / "other.mp4", times)), clean)
+
+
+def test_a_damaged_h264_frame_does_not_end_the_video(tmp_path):
+    path = write_h264(tmp_path / "clip.mp4", range(24))
+    clean, content = decode(path), bytearray(path.read_bytes())
+    with av.open(path) as file:
+        start = list(file.demux())[12].pos
+    content[start : start + 40] = bytes(40)
+    path.write_bytes(content)
+    frames = decode(path)
+    assert open_clip([path]).length == 24 and 12 not in frames
+    assert np.array_equal(frames[23], clean[23])
+
+
+def test_an_unfinished_download_of_full_size_is_truncated(tmp_path):
+    for path in (write_video(tmp_path / "clip.avi"), write_h264(tmp_path / "clip.mp4", range(24))):
+        size = path.stat().st_size
+        path.write_bytes(path.read_bytes()[: size // 2].ljust(size, b"\0"))
+        with pytest.raises(UnreadableError, match="truncated"):
+            decode(path)
+
+
 @pytest.mark.parametrize(("cos", "sin", "turns"), [(0, 1, -1), (-1, 0, 2), (0, -1, 1)])
 def test_rotation_metadata_is_applied_once(tmp_path, cos, sin, turns):
     path = write_video(tmp_path / "clip.mp4")
@@ -90,16 +142,29 @@ def test_images_as_people_have_them(tmp_path):
         assert np.array_equal(read_image(file), grey if "grey" in file.name else PICTURE), file
 
 
+@pytest.mark.parametrize("name", ["phone.HEIC", "phone.jpg"])
+def test_a_phones_picture_is_upright_and_a_cut_one_is_reported(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PICTURE)).save(
+        path := tmp_path / name, quality=95, exif=exif.tobytes()
+    )
+    assert np.abs(decode(path)[0].astype(int) - PICTURE).mean() < 3
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(UnreadableError):
+        decode(path)
+
+
 def test_broken_and_oversized_files_name_the_cause(tmp_path, monkeypatch):
     Image.fromarray(PICTURE).save(image := tmp_path / "cut.jpg")
     image.write_bytes(image.read_bytes()[:1500])
     (empty := tmp_path / "empty.avi").touch()
     video = write_video(tmp_path / "long.avi")
-    monkeypatch.setattr(media, "MAX_FRAMES", 11)
+    monkeypatch.setattr(videos, "MAX_FRAMES", 11)
     causes = {image: "truncated", empty: "not an image", tmp_path / "x": "No such", video: "frames"}
     for path, cause in causes.items():
         with pytest.raises(UnreadableError, match=cause):
             decode(path)
-    monkeypatch.setattr(media, "MAX_PIXELS", 100)
+    monkeypatch.setattr(images, "MAX_PIXELS", 100)
     with pytest.raises(UnreadableError, match="pixels"):
         decode(video)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from skimage import data
 
+from data_modules.images import resize
 from data_modules.matching import FlowFeatures, FreakFeatures
-from data_modules.media import open_clip, resize
+from data_modules.media import open_clip
 from data_modules.motion import Rigid, Tracker, msac
 
 CLIPS = Path(__file__).parents[3] / "shared" / "data" / "clips"

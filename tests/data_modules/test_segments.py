@@ -6,7 +6,8 @@ import pytest
 from skimage import data
 
 from data_modules.errors import InputError, UnreadableError
-from data_modules.media import Clip, clip_of, resize
+from data_modules.images import resize
+from data_modules.media import Clip, clip_of
 from data_modules.products import extract
 from data_modules.segments import Segments
 
