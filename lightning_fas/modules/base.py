@@ -16,6 +16,7 @@ from data_modules.errors import InputError
 from data_modules.inputs import Inputs
 from data_modules.transforms.views import Batch
 from lightning_fas.evaluation.metrics import Scores, balanced_cross_entropy
+from lightning_fas.modules.allocator import keep_freed_memory
 from lightning_fas.modules.gathering import VideoRows, valid_steps, video_mean, whole_batch
 from lightning_fas.modules.precision import full_precision
 
@@ -105,6 +106,7 @@ class AntiSpoofingModule(LightningModule):
         return Adam(weights, self.learning_rate, fused=not self.trainer.gradient_clip_val)
 
     def channels_last(self) -> Self:
+        keep_freed_memory()
         return self.to(memory_format=torch.channels_last)
 
     def score(self, batch: Batch) -> Tensor:

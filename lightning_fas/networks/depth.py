@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from lightning_fas.networks.winograd import Conv3x3
+
 
 def conv_blocks(*widths: int, stride: int = 1) -> list[nn.Module]:
     """3×3 convolution, batch norm and ReLU between each two widths."""
     return [
-        nn.Sequential(
-            nn.Conv2d(a, b, 3, stride, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(True)
-        )
+        nn.Sequential(Conv3x3(a, b, stride), nn.BatchNorm2d(b), nn.ReLU(True))
         for a, b in pairwise(widths)
     ]
 
