@@ -15,7 +15,7 @@ SMALL := multi_branch_small
 protocol-b: SMALL := multi_branch_small, ensemble_small
 protocol-limited ablation-ensemble: SMALL := ensemble_small
 
-.PHONY: install test lint demo-data dashboard picture $(GRIDS)
+.PHONY: install test lint benchmark demo-data dashboard picture $(GRIDS)
 
 install: $(INSTALLED)
 
@@ -34,6 +34,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(INSTALLED)
+	@$(BIN)/python -m tests.benchmarks --out "$(or $(OUT),runs/benchmark)" $(ARGS)
 
 demo-data: $(INSTALLED)
 	@$(FAS) demo-data $(DEMO)
