@@ -12,7 +12,7 @@ from data_modules.faces import FaceCrops
 from data_modules.frozen import FrozenFeatures
 from data_modules.inputs import Inputs
 from data_modules.loading import Reader, VideoLoaders
-from data_modules.preparation import prepare, report_problems
+from data_modules.preparation import Preparation, report_problems
 from data_modules.readers import CacheReader, FeatureReader
 from data_modules.records import DEV, SPLITS, TRAIN, Dataset, Record
 from data_modules.splits import Splits, TargetSplit, make_splits, require_both_classes
@@ -73,6 +73,7 @@ class AntiSpoofingData(VideoLoaders):
         self._changes = (flip, rotation, jitter)
         self.augmentation = Augmentation(*self._changes)
         self.catalog, self.cache = Catalog(root, annotations), Cache()
+        self.preparation = Preparation(self.cache)
         self.depth_folder = None
         if depth_dir is not None:
             self.depth_folder = DepthFolder(Path(depth_dir).expanduser().absolute(), self.cache)
@@ -134,7 +135,7 @@ class AntiSpoofingData(VideoLoaders):
 
     def prepare(self, names: tuple[str, ...] = SPLITS) -> None:
         """Fill the cache for the named splits. The loaders then serve their usable videos."""
-        prepared = prepare(self.wishes(names), self.cache, self.num_workers)
+        prepared = self.preparation.prepare(self.wishes(names), self.num_workers)
         report_problems(list(prepared.values()))
         for name in names:
             self.videos[name] = [prepared[record] for record in self.splits.by_name()[name]]

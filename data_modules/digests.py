@@ -3,11 +3,14 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from data_modules.files import write_text
+from data_modules.locks import cache_lock, remove_leftovers
 from data_modules.progress import progress_bar
 
 
@@ -23,26 +26,38 @@ def file_digests(files: Iterable[Path], memory: Path) -> dict[Path, str | OSErro
     A hash is reused while the file's size, inode and times are unchanged. The change time moves
     with every write, even when a copy restores the modification time.
     """
-    folders = defaultdict(list)
-    for file in dict.fromkeys(files):
-        folders[file.parent].append(file)
-    notes = {folder: memory / f"{digest_of(str(folder.resolve()))}.json" for folder in folders}
-    known = {folder: _recall(notes[folder]) for folder in folders}
-    stamps = {file: _stamp(file) for members in folders.values() for file in members}
-    digests: dict[Path, str | OSError] = {
-        file: digest for file in stamps if (digest := known[file.parent].get(stamps[file]))
-    }
-    bar = progress_bar("Hashing", len(stamps) - len(digests), "file")
-    with ThreadPoolExecutor(8) as pool, bar:
-        for folder, members in folders.items():
-            new = [file for file in members if file not in digests]
-            for file, hashed in zip(new, pool.map(_hash, new), strict=True):
-                digests[file] = hashed
-                if isinstance(hashed, str) and stamps[file]:
-                    known[folder][stamps[file]] = hashed
-                bar.update()
-            if new:
-                write_text(notes[folder], json.dumps(known[folder]))
+    stamps: dict[Path, dict[Path, str]] = defaultdict(dict)
+    for file in files:
+        stamps[file.parent][file] = _stamp(file)
+    digests: dict[Path, str | OSError] = {}
+    new: dict[Path, dict[Path, str]] = {}
+    for folder, members in stamps.items():
+        known = _recall(notes := memory / f"{digest_of(str(folder.resolve()))}.json")
+        digests |= {file: known[stamp] for file, stamp in members.items() if stamp in known}
+        if unknown := {file: stamp for file, stamp in members.items() if file not in digests}:
+            new.setdefault(notes, {}).update(unknown)
+    return digests | _hash_all(new, memory) if new else digests
+
+
+def _hash_all(new: Mapping[Path, Mapping[Path, str]], memory: Path) -> dict[Path, str | OSError]:
+    """Jobs that start together take turns, and the later ones find the first one's notes."""
+    digests: dict[Path, str | OSError] = {}
+    with (
+        cache_lock(memory.parent, "hashing", notice="Waiting for another job to hash its files."),
+        ThreadPoolExecutor(8) as pool,
+        progress_bar("Hashing", sum(map(len, new.values())), "file") as bar,
+    ):
+        remove_leftovers(memory)
+        for notes, stamps in new.items():
+            known = _recall(notes)
+            hashes: Any = pool.map(_hash, stamps, map(known.get, stamps.values()))
+            with closing(hashes):  # Ctrl-C does not wait for the rest.
+                for (file, stamp), hashed in zip(stamps.items(), hashes, strict=True):
+                    digests[file] = hashed
+                    if isinstance(hashed, str) and stamp:
+                        known[stamp] = hashed
+                    bar.update()
+            write_text(notes, json.dumps(known))
     return digests
 
 
@@ -61,7 +76,9 @@ def _stamp(file: Path) -> str:
     return f"{file.name}:{stat.st_size}:{stat.st_ino}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
-def _hash(file: Path) -> str | OSError:
+def _hash(file: Path, known: str | None) -> str | OSError:
+    if known:
+        return known
     try:
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

@@ -11,7 +11,7 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from data_modules.cache import Video
-from data_modules.preparation import usable_cores
+from data_modules.cores import usable_cores
 from data_modules.products import Item
 from data_modules.samplers import BalancedSampler, Draw, every_item
 
@@ -108,9 +108,9 @@ class VideoLoaders(LightningDataModule):
 
     def _loader(self, samples: Samples, sampler: Any, batch_size: int) -> DataLoader[Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        workers, devices = self.num_workers, self.trainer.num_devices if self.trainer else 1
+        workers = self.num_workers
         if workers is None:  # On a CPU, workers would only take cores from the model.
-            workers = min(8, usable_cores() // devices) if on_gpu else 0
+            workers = min(8, usable_cores()) if on_gpu else 0
         return DataLoader(
             dataset=samples,
             batch_size=batch_size,

@@ -1,83 +1,125 @@
 """Filling the cache, on every core."""
 
 import logging
-import os
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-import torch
-from torch.utils.data import DataLoader, Dataset
-
 from data_modules.cache import Cache, Cached, Video
+from data_modules.cores import cores_name, share, usable_cores
 from data_modules.digests import digest_of, file_digests
-from data_modules.errors import UnreadableError
+from data_modules.locks import BusyError, cache_lock
 from data_modules.progress import progress_bar
 from data_modules.records import Record
+from data_modules.space import Job, describe_space, require_space
+from data_modules.workers import run_jobs
 
 log = logging.getLogger(__name__)
 
 NO_FACE, UNREADABLE = "no_face", "unreadable"
 MAX_WORKERS = 32
 
-Job = tuple[Video, list[Cached]]
 Wishes = Mapping[Record, Sequence[Cached]]
 """The products wanted for each record. The first decides whether the record can be used."""
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def identify(records: Sequence[Record], cache: Cache) -> dict[Record, Video]:
-    """Hash each record's files, and decode nothing."""
-    cache.create()
-    files = {record: record.files for record in records}
-    digests = file_digests((f for fs in files.values() for f in fs), cache.digests)
-    videos = {}
-    for record in records:
-        parts = [digests[file] for file in files[record]]
-        if error := next((part for part in parts if isinstance(part, OSError)), None):
-            videos[record] = Video(record, problem=UNREADABLE, note=error.strerror or "")
-        else:
-            videos[record] = Video(record, str(parts[0]) if len(parts) == 1 else digest_of(parts))
-    return videos
-
-
-def pending(wishes: Wishes, videos: Mapping[Record, Video], cache: Cache) -> list[Job]:
-    """What the cache lacks."""
-    jobs = []
-    for record, products in wishes.items():
-        video = videos[record]
-        missing = [p for p in dict.fromkeys(products) if cache.summary(video, p) is None]
-        if missing and video.digest:
-            jobs.append((video, missing))
-    return jobs
-
-
-def check_products(jobs: Sequence[Job]) -> None:
-    for product in {product for _, products in jobs for product in products}:
-        product.check()
-
-
 def prepare(wishes: Wishes, cache: Cache, workers: int | None = None) -> dict[Record, Video]:
     """Make whatever the cache lacks. A video that fails is marked, and stops nothing."""
-    videos = identify(list(wishes), cache)
-    jobs = pending(wishes, videos, cache)
-    check_products(jobs)
-    with progress_bar("Preparing", len(jobs), "video") as bar:
-        for index, failure in _run(_Jobs(jobs, cache), workers):
-            if failure:
-                video = jobs[index][0]
-                videos[video.record] = replace(video, problem=UNREADABLE, note=failure)
-            bar.update()
-    for record, video in videos.items():
-        if not video.problem:
-            count, note = cache.summary(video, wishes[record][0]) or (0, "")
-            videos[record] = replace(
-                video, count=count, note=note, problem="" if count else NO_FACE
-            )
-    return videos
+    return Preparation(cache).prepare(wishes, workers)
+
+
+class Preparation:
+    """Looks at each file and cache entry once, for all the runs and steps of one command."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self._digests: dict[Hashable, str | OSError] = {}
+        self._summaries: dict[Hashable, tuple[int, str] | None] = {}
+        self._checked: set[Cached] = set()
+
+    def identify(self, records: Iterable[Record]) -> dict[Record, Video]:
+        """Hash each record's files, and decode nothing."""
+        keys = {record: (record.root, record.frames or record.path) for record in records}
+        if new := {key: r.files for r, key in keys.items() if key not in self._digests}:
+            self.cache.create()
+            digests = file_digests((f for fs in new.values() for f in fs), self.cache.digests)
+            for key, files in new.items():
+                self._digests[key] = _joined([digests[file] for file in files])
+        return {record: _video(record, self._digests[key]) for record, key in keys.items()}
+
+    def pending(self, wishes: Wishes) -> list[Job]:
+        """What the cache lacks."""
+        jobs = []
+        for record, video in self.identify(wishes).items():
+            wanted = dict.fromkeys(wishes[record]) if video.digest else {}
+            if missing := [p for p in wanted if self._summary(video, p) is None]:
+                jobs.append((video, missing))
+        return jobs
+
+    def check(self, jobs: Sequence[Job]) -> None:
+        """Fail now, before any worker starts, for want of disk space, a model or a library."""
+        if jobs:
+            require_space(jobs, self.cache)
+        for product in {p for _, products in jobs for p in products} - self._checked:
+            product.check()
+            self._checked.add(product)
+
+    def prepare(self, wishes: Wishes, workers: int | None = None) -> dict[Record, Video]:
+        jobs = self.pending(wishes)
+        self.check(jobs)
+        failures = dict(self._fill(jobs, workers)) if jobs else {}
+        videos = self.identify(wishes)
+        for record, video in videos.items():
+            if record in failures:
+                videos[record] = replace(video, problem=UNREADABLE, note=failures[record])
+            elif not video.problem:
+                count, note = self._summary(video, wishes[record][0]) or (0, "")
+                problem = "" if count else NO_FACE
+                videos[record] = replace(video, count=count, note=note, problem=problem)
+        return videos
+
+    def _summary(self, video: Video, product: Cached) -> tuple[int, str] | None:
+        """A missing entry is asked for again, as any process may make it meanwhile."""
+        key = (video.digest, video.record.boxes, product)
+        self._summaries[key] = self._summaries.get(key) or self.cache.summary(video, product)
+        return self._summaries[key]
+
+    def _fill(self, jobs: Sequence[Job], workers: int | None) -> Iterator[tuple[Record, str]]:
+        """Yield the failures. Videos that another process is at are left for last."""
+        if many := len(jobs) > MAX_WORKERS:
+            log.info(f"{describe_space(jobs, self.cache)}.")
+        turn = self._turn() if many and workers is None else nullcontext()
+        workers = min(MAX_WORKERS, usable_cores()) if workers is None else workers
+        with turn, progress_bar("Preparing", len(jobs), "video") as bar:
+            taken = []
+            for job, error in run_jobs(jobs, self.cache, workers, wait=False):
+                bar.update()
+                if isinstance(error, BusyError):
+                    taken.append(job)
+                elif error:
+                    yield job[0].record, str(error)
+            for job, error in run_jobs(taken, self.cache, workers, wait=True):
+                if error:
+                    yield job[0].record, str(error)
+
+    def _turn(self) -> AbstractContextManager[None]:
+        """Commands that would each use all of the same cores use them one after the other."""
+        notice = (
+            "Waiting for another command that is preparing videos on these cores. With "
+            "--data.num_workers, this one would start at once."
+        )
+        return cache_lock(self.cache.folder, f"{cores_name()}-{share.index}", notice=notice)
+
+
+def _joined(parts: Sequence[str | OSError]) -> str | OSError:
+    error = next((part for part in parts if isinstance(part, OSError)), None)
+    return error or (parts[0] if len(parts) == 1 else digest_of(parts))
+
+
+def _video(record: Record, digest: str | OSError) -> Video:
+    if isinstance(digest, OSError):
+        return Video(record, problem=UNREADABLE, note=digest.strerror or "")
+    return Video(record, digest)
 
 
 def report_problems(videos: Sequence[Video], most: int = 20) -> None:
@@ -88,40 +130,3 @@ def report_problems(videos: Sequence[Video], most: int = 20) -> None:
         live = sum(video.record.is_live for video in failed)
         counts = f"{live} live, {len(failed) - live} attack"
         log.warning(f"{len(failed)} of {len(videos)} videos cannot be used ({counts}).")
-
-
-class _Jobs(Dataset[tuple[int, str | OSError]]):
-    def __init__(self, jobs: Sequence[Job], cache: Cache) -> None:
-        self.jobs, self.cache = jobs, cache
-
-    def __len__(self) -> int:
-        return len(self.jobs)
-
-    def __getitem__(self, index: int) -> tuple[int, str | OSError]:
-        try:
-            self.cache.build(*self.jobs[index])
-        except UnreadableError as error:
-            return index, str(error)
-        except OSError as error:  # A full disk. Raised here, it would arrive as a traceback.
-            return index, error
-        return index, ""
-
-
-def _run(jobs: _Jobs, workers: int | None) -> Iterator[tuple[int, str]]:
-    """A DataLoader is the process pool: its workers use one thread each and die with us."""
-    workers = min(MAX_WORKERS, usable_cores()) if workers is None else workers
-    workers = min(workers, len(jobs))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        results = iter(
-            DataLoader(
-                jobs,
-                batch_size=None,
-                num_workers=workers if workers > 1 else 0,
-                in_order=False,
-                generator=torch.Generator(),
-            )
-        )
-    for index, failure in results:
-        if isinstance(failure, OSError):
-            raise failure
-        yield index, failure

@@ -2,13 +2,10 @@
 
 import argparse
 import importlib
-import logging
-import os
-import sys
 from collections.abc import Sequence
 from itertools import islice
 
-from data_modules.errors import InputError
+from lightning_fas import console
 
 COMMANDS = {
     "fit": "Train a recipe, set its threshold and score the target",
@@ -41,28 +38,8 @@ def main(args: Sequence[str]) -> int:
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="add --help for more")
     command = parser.parse_args(args[:1]).command
-    _log_to_stderr()
-    try:
-        module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
-        return module.main(list(args[1:])) or 0
-    except BrokenPipeError:  # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except (KeyboardInterrupt, SystemExit) as stop:
-        return _exit_code(stop)
-
-
-def _exit_code(stop: KeyboardInterrupt | SystemExit) -> int:
-    """Lightning turns Ctrl-C into exit code 1, and SIGTERM into 0, which looks like success."""
-    terminated = type(stop).__name__ == "SIGTERMException"
-    interrupted = isinstance(stop.__context__, KeyboardInterrupt)
-    if isinstance(stop, SystemExit) and not terminated and not interrupted:
-        return int(stop.code or 0)
-    print("Stopped. The same command continues from here.", file=sys.stderr)
-    return 143 if terminated else 130
+    module = f"{__name__}.{command.replace('-', '_')}"
+    return console.run(lambda: importlib.import_module(module).main(list(args[1:])))
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
@@ -94,29 +71,3 @@ def parse_with_passthrough(
         else:
             own.append(word)
     return parser.parse_intermixed_args(own), passed
-
-
-class _Messages(logging.Handler):
-    """Each warning is printed once, though every run of a grid may give it, and by one rank."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.warnings: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
-        if record.levelno == logging.WARNING:
-            if message in self.warnings:
-                return
-            self.warnings.add(message)
-        if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0":
-            prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-            print(prefix + message, file=sys.stderr)
-
-
-def _log_to_stderr() -> None:
-    handler = _Messages()
-    for name in ("lightning_fas", "data_modules"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.INFO)

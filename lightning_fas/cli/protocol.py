@@ -1,22 +1,54 @@
 import logging
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
 from data_modules.csv_files import format_rows
 from data_modules.errors import InputError
+from data_modules.locks import owned
 from data_modules.records import SPLITS
 from lightning_fas.cli import command_parser, parse_with_passthrough
-from lightning_fas.protocols.grid import GRID_KEYS, load_grid
-from lightning_fas.protocols.runner import count_videos, run_grid
+from lightning_fas.protocols.grid import GRID_KEYS, Grid, load_grid
+from lightning_fas.protocols.jobs import collect, run_job, spread
+from lightning_fas.protocols.runner import Outcome, Runner, count_videos
 from lightning_fas.protocols.table import mirror_tables, write_tables
 from lightning_fas.reporting.report import ensure_report
 from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
 def main(args: list[str]) -> int:
+    options, passed = parse_with_passthrough(_parser(), args)
+    flags = {key: value for key in GRID_KEYS if (value := getattr(options, key)) is not None}
+    grid = load_grid(options.config, flags, passed)
+    _check(options, grid)
+    if options.dry_run:
+        print(format_rows(("cell", *SPLITS), count_videos(grid)), end="")
+        log.info(_numbering(grid))
+        return 0
+    workspace = Workspace((options.run_dir or Path("runs", f"protocol-{grid.name}")).expanduser())
+    runs = grid.runs(workspace.folder)
+    if options.cell is not None:
+        own = run_job([run for run in runs if run.cell is grid.cells[options.cell]], workspace)
+    elif options.parallel > 1:
+        own = spread(runs, workspace, options.parallel, options.restart)
+    else:
+        own = Runner(runs, workspace).run(options.restart)
+    if not is_main_process():
+        return 0  # A launcher would answer a failure by ending the rank that writes the table.
+    by_folder = {outcome.run.config.run_dir: outcome for outcome in own}
+    outcomes = [by_folder.get(run.config.run_dir) or Outcome(run) for run in runs]
+    _conclude(outcomes, workspace, options.baseline)
+    if failed := sum(bool(outcome.error) for outcome in own):
+        log.error(f"{failed} of {len(own)} runs failed. The same command tries them again.")
+    return int(failed > 0)
+
+
+def _parser() -> ArgumentParser:
     parser = command_parser("protocol")
     parser.epilog = "--data.*, --model.* and --trainer.* apply to every run; see fit --help."
     parser.add_argument("-c", "--config", action="append", default=[], help="a grid, or an overlay")
@@ -26,29 +58,51 @@ def main(args: list[str]) -> int:
     parser.add_argument("--baseline", help="a recipe to compare the others with, pair by pair")
     parser.add_argument("--dry_run", action="store_true", help="print each cell's video counts")
     parser.add_argument("--restart", action="store_true", help="discard the grid's earlier work")
-    options, passed = parse_with_passthrough(parser, args)
-    flags = {key: value for key in GRID_KEYS if (value := getattr(options, key)) is not None}
-    grid = load_grid(options.config, flags, passed)
-    if options.dry_run:
-        print(format_rows(("cell", *SPLITS), count_videos(grid)), end="")
-        return 0
+    split = parser.add_mutually_exclusive_group()
+    split.add_argument(
+        "--parallel", type=int, default=1, metavar="N", help="run N cells at a time, a GPU each"
+    )
+    split.add_argument(
+        "--cell", type=int, metavar="N", help="run one cell, counted from 0 as --dry_run lists them"
+    )
+    return parser
+
+
+def _check(options: Namespace, grid: Grid) -> None:
     if options.baseline and options.baseline not in grid.names:
         raise InputError(f"--baseline must be one of {', '.join(grid.names)}.")
-    folder = (options.run_dir or Path("runs", f"protocol-{grid.name}")).expanduser()
-    outcomes = run_grid(grid, folder, options.restart)
-    failed = sum(bool(outcome.error) for outcome in outcomes)
-    if failed == len(outcomes) and (folder / "table.csv").exists():
-        raise InputError(f"Every run failed. The earlier table in {folder} is unchanged.")
-    if is_main_process():
-        tables = write_tables(outcomes, folder, options.baseline)
+    if options.parallel < 1:
+        raise InputError("--parallel must be at least 1.")
+    if options.cell not in (None, *range(len(grid.cells))):
+        raise InputError(f"There is no cell {options.cell}. {_numbering(grid)}")
+    if options.cell is not None and options.restart:
+        raise InputError(
+            "With --cell, --restart would discard stages that other jobs share. Choose another "
+            "--run_dir, or delete this one before the jobs start."
+        )
+
+
+def _numbering(grid: Grid) -> str:
+    names = ", ".join(f"{number} is {cell.name}" for number, cell in enumerate(grid.cells))
+    return f"--cell takes 0 to {len(grid.cells) - 1}: {names}."
+
+
+def _conclude(outcomes: Sequence[Outcome], workspace: Workspace, baseline: str | None) -> None:
+    """Write the table, unless cells are left to other jobs; the last of them then writes it."""
+    folder = workspace.folder
+    with owned(folder):
+        if unfinished := collect(outcomes, workspace):
+            log.info(f"The table waits for these cells: {', '.join(unfinished)}.")
+            return
+        if all(outcome.error for outcome in outcomes) and (folder / "table.csv").exists():
+            raise InputError(f"Every run failed. The earlier table in {folder} is unchanged.")
+        tables = write_tables(outcomes, folder, baseline)
         print("\n".join(table.markdown() for table in tables), end="", flush=True)
         if any(outcome.fresh for outcome in outcomes):
             mirror_tables(tables, outcomes[0].run.config, folder)
+        workspace.remove_unused_stages()
         ensure_report(folder)
-        log.info(f"The table is in {folder}.")
-    if failed:
-        log.error(f"{failed} of {len(outcomes)} runs failed. The same command tries them again.")
-    return int(failed > 0)
+    log.info(f"The table is in {folder}.")
 
 
 def _yaml(text: str) -> object:

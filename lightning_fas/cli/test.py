@@ -6,6 +6,7 @@ from lightning_fas.evaluation.summary import describe
 from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.reporting.report import ensure_report
 from lightning_fas.training.config import folder_name, new_parser, parse
+from lightning_fas.training.ranks import connected
 from lightning_fas.training.testing import score_dev, score_target
 from lightning_fas.training.trainers import is_main_process
 
@@ -23,7 +24,8 @@ def main(args: list[str], command: str = "test") -> None:
     name = f"test-{Path(data['target'] or '').name}" if command == "test" else command
     run_dir = Path(options["run_dir"] or Path(options["ckpt_path"]).parent / folder_name(name))
     score = score_target if command == "test" else score_dev
-    result = score(saved, run_dir.expanduser(), data, options["trainer"])
+    with connected(options["trainer"]):
+        result = score(saved, run_dir.expanduser(), data, options["trainer"])
     if is_main_process():
         print(describe(result), flush=True)
         log.info(f"The results are in {run_dir}.")

@@ -6,13 +6,15 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
-from data_modules.cache import Cache, Video
+from data_modules.cache import Video
+from data_modules.cores import usable_cores
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.files import is_image
-from data_modules.preparation import Wishes, identify, pending, prepare, usable_cores
+from data_modules.preparation import Preparation, Wishes
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.trainers import new_trainer, quiet_lightning
+from lightning_fas.training.ranks import in_lockstep, on_main, require_same, world_size
+from lightning_fas.training.trainers import HARDWARE, new_trainer
 
 SAMPLE = 4
 TYPICAL_SEGMENTS = 4
@@ -21,12 +23,12 @@ LIGHTNING_EPOCHS = 1000
 """Lightning's limit when neither steps nor epochs are set."""
 
 
-def preparation_seconds(wishes: Wishes, cache: Cache) -> tuple[int, float]:
+def preparation_seconds(wishes: Wishes, preparation: Preparation) -> tuple[int, float]:
     """How many videos the cache lacks, and how long they will take. The sample stays cached."""
-    jobs = pending(wishes, identify(list(wishes), cache), cache)
+    jobs = preparation.pending(wishes)
     sample = jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]
     start = time.monotonic()
-    prepare({video.record: wishes[video.record] for video, _ in sample}, cache, workers=0)
+    preparation.prepare({video.record: wishes[video.record] for video, _ in sample}, workers=0)
     each = (time.monotonic() - start) / max(1, len(sample))
     return len(jobs), each * len(jobs) / usable_cores()
 
@@ -44,17 +46,19 @@ def most_steps(experiment: Experiment) -> float:
 
 
 def step_seconds(module: AntiSpoofingModule, experiment: Experiment) -> float:
-    """The time of one of `module`'s training steps on one device. This changes its weights."""
+    """The time of one of `module`'s training steps. This changes its weights."""
     train = experiment.data.splits.train
     data = experiment.data.but(num_workers=0)
     data.serve(module.inputs)
     sample = train[:: max(1, len(train) // SAMPLE)]
     wishes = {record: data.products(record, training=True) for record in sample}
-    videos = [video for video in prepare(wishes, data.cache, 0).values() if video.count]
+    videos = [video for video in data.preparation.prepare(wishes, 0).values() if video.count]
+    require_same([(video.digest, video.count) for video in videos], "the videos that they can read")
     if not videos:
         return 0.0
     trainer = experiment.settings["trainer"]
-    seconds = _time_step(module, data, videos, 2, trainer) * data.batch_size / 2
+    least = 2 * world_size()
+    seconds = _time_step(module, data, videos, least, trainer) * data.batch_size / least
     if seconds < 10:  # A small batch overstates the cost, so time a whole one where that is quick.
         seconds = _time_step(module, data, videos, data.batch_size, trainer)
     return seconds
@@ -76,12 +80,12 @@ def _time_step(
     trainer: Mapping[str, Any],
 ) -> float:
     stopwatch = _Stopwatch()
-    settings = {key: trainer[key] for key in ("accelerator", "precision")}
+    settings = {key: trainer[key] for key in (*HARDWARE, "precision")}
     settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
-    with quiet_lightning():
+    with in_lockstep():
         sample = data.but(train=list(videos), dev=list(videos), batch_size=batch_size)
         new_trainer(settings, "", [stopwatch]).fit(module.channels_last(), sample)
-    return stopwatch.times[1] - stopwatch.times[0]
+    return on_main(lambda: stopwatch.times[1] - stopwatch.times[0])
 
 
 def duration(seconds: float) -> str:

@@ -1,18 +1,19 @@
 """The work that is left of a grid."""
 
-from data_modules.cache import Cache, Cached
+from data_modules.cache import Cached
 from data_modules.digests import digest_of
+from data_modules.preparation import Preparation
 from data_modules.records import Record
 from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
 from lightning_fas.protocols.estimate import duration, most_steps, preparation_seconds, step_seconds
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.trainers import is_main_process
 
 
 class Plan:
     """Every recipe's wishes are merged, so that each video is decoded once."""
 
-    def __init__(self) -> None:
+    def __init__(self, timed: bool) -> None:
+        self.timed = timed
         self.wishes: dict[Record, list[Cached]] = {}
         self.workers: int | None = None
         self._records: dict[object, Record] = {}
@@ -26,18 +27,18 @@ class Plan:
             self._model = {recipe: experiment.new_model()}  # Runs come recipe by recipe.
         model = self._model[recipe]
         experiment.check(model)
-        if is_main_process():
+        if self.timed:
             self._time(recipe.partition("/")[0], experiment, model)
         for record, products in experiment.data.wishes().items():
             first = self._records.setdefault((record.root, record.path, record.boxes), record)
             self.wishes[first] = list(dict.fromkeys([*self.wishes.get(first, ()), *products]))
         self.workers = experiment.data.num_workers
 
-    def estimate(self) -> str:
-        videos, seconds = preparation_seconds(self.wishes, Cache())
+    def estimate(self, preparation: Preparation) -> str:
+        videos, seconds = preparation_seconds(self.wishes, preparation)
         preparing = f"{duration(seconds)} to prepare {videos} videos, " if videos else ""
         training = duration(sum(self._stage_seconds.values()))
-        return f"Estimate: {preparing}about {training} of training on one device, at most."
+        return f"Estimate: {preparing}about {training} of training in all, at most."
 
     def _time(self, recipe: str, experiment: Experiment, model: AntiSpoofingModule) -> None:
         """Only the stages that train on pictures count, and a shared one counts once."""

@@ -2,27 +2,29 @@
 
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import distributed
-
-from data_modules.cache import Cache
-from data_modules.catalog import Surveys
 from data_modules.errors import InputError
 from data_modules.files import write_text
-from data_modules.preparation import prepare
+from data_modules.locks import BusyError
+from lightning_fas.console import is_full_disk
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.protocols.plan import Plan
+from lightning_fas.training.callbacks import OutOfTimeError
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.run_folder import STAGES, ChangedError
-from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.ranks import connected, is_shared, on_main, together
+from lightning_fas.training.run_folder import ChangedError
+from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+TRACEBACK, FAILURE = "error.log", "failure.txt"
+NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError)
+"""These stop the grid, as going on would replace the folder's table with one of failures."""
 
 
 @dataclass
@@ -40,53 +42,85 @@ class Outcome:
 
 def count_videos(grid: Grid) -> Iterator[dict[str, Any]]:
     """Each cell's train, dev and test counts. Nothing is decoded."""
-    surveys: Surveys = {}
+    workspace = Workspace(Path())
     for run in replace(grid, recipes=grid.recipes[:1], seeds=[0], variants={}).runs(Path()):
-        splits = Experiment(run.config, surveys=surveys).data.splits.by_name()
+        splits = Experiment(run.config, workspace).data.splits.by_name()
         yield {"cell": run.cell.name, **{name: len(records) for name, records in splits.items()}}
 
 
-def run_grid(grid: Grid, folder: Path, restart: bool = False) -> list[Outcome]:
-    """Run whatever is not finished. Runs share stages, so each model is trained once."""
-    outcomes = [Outcome(run) for run in grid.runs(folder)]
-    experiment_of = partial(Experiment, shared_stages=folder / STAGES, surveys={})
-    plan = Plan()
-    for outcome in outcomes:
-        with _recording_failure(outcome):
-            experiment = experiment_of(outcome.run.config)
-            outcome.result = None if restart else experiment.finished()
+class Runner:
+    """Runs whatever is not finished. Runs share stages, so each model is trained once."""
+
+    def __init__(self, runs: Sequence[Run], workspace: Workspace) -> None:
+        self.outcomes, self.workspace = [Outcome(run) for run in runs], workspace
+        self._todo: list[tuple[Outcome, Experiment]] = []
+
+    def run(self, restart: bool = False, estimate: bool = True) -> list[Outcome]:
+        with connected(self._hardware()):
+            self.plan(restart, estimate)
+            total = len(self._todo)
+            while self._todo:  # A run's videos are let go of once it is done.
+                outcome, experiment = self._todo.pop(0)
+                log.info(f"[{total - len(self._todo)}/{total}] {outcome.run}")
+                with _recording_failure(outcome):
+                    outcome.result = experiment.complete(experiment.new_model())
+                    outcome.fresh = True
+        return self.outcomes
+
+    def plan(self, restart: bool, estimate: bool = True) -> None:
+        """Find the runs that are left and can work, and prepare their videos."""
+        plan, preparation = Plan(timed=estimate), self.workspace.preparation
+        for outcome in self.outcomes:
+            with _recording_failure(outcome):
+                experiment = Experiment(outcome.run.config, self.workspace)
+                outcome.result = None if restart else experiment.finished()
+                if outcome.pending:
+                    plan.add(outcome.run.recipe, experiment)
             if outcome.pending:
-                plan.add(outcome.run.recipe, experiment)
-    todo = [outcome for outcome in outcomes if outcome.pending]
-    if todo and is_main_process():
-        for outcome in todo if restart else ():  # Only runs that can be made again lose their work.
-            experiment = experiment_of(outcome.run.config)
+                self._todo.append((outcome, experiment))
+        if not self._todo:
+            return
+        with together():
+            preparation.check(preparation.pending(plan.wishes))
+            if restart:  # Only runs that can be made again lose their work.
+                on_main(self._discard)
+            if estimate:
+                counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
+                log.info(f"{counts} {plan.estimate(preparation)}")
+            preparation.prepare(plan.wishes, plan.workers)
+
+    def _discard(self) -> None:
+        for _, experiment in self._todo:
             with experiment.folder.locked():
                 experiment.discard()
-        log.info(f"{len(todo)} of {len(outcomes)} runs to do. {plan.estimate()}")
-        prepare(plan.wishes, Cache(), plan.workers)
-    for number, outcome in enumerate(todo, start=1):
-        log.info(f"[{number}/{len(todo)}] {outcome.run}")
-        with _recording_failure(outcome):
-            outcome.result = experiment_of(outcome.run.config).run()
-            outcome.fresh = True
-    return outcomes
+        self.workspace.remove_unused_stages()
+
+    def _hardware(self) -> dict[str, Any]:
+        trainers = [outcome.run.config.settings["trainer"] for outcome in self.outcomes]
+        if len({(str(trainer["devices"]), trainer["num_nodes"]) for trainer in trainers}) > 1:
+            raise InputError(
+                "The grid's recipes or variants ask for different devices. Set --trainer.devices "
+                "and --trainer.num_nodes for all."
+            )
+        return trainers[0]
 
 
 @contextmanager
 def _recording_failure(outcome: Outcome) -> Iterator[None]:
-    trace = outcome.run.config.run_dir / "error.log"
+    folder = outcome.run.config.run_dir
     try:
-        yield
-        trace.unlink(missing_ok=True)
-    except ChangedError:  # Going on would replace the folder's table with one of failures.
-        raise
-    except InputError as error:
-        outcome.error = str(error)
-        log.warning(outcome.error)
+        with together():
+            yield
+            for name in (TRACEBACK, FAILURE):
+                (folder / name).unlink(missing_ok=True)
     except Exception as error:
-        if distributed.is_available() and distributed.is_initialized():
-            raise  # The other ranks may not have failed, and would wait for this one.
-        write_text(trace, traceback.format_exc())
-        outcome.error = f"{type(error).__name__}: {error}"
-        log.warning(f"{outcome.error} (traceback in {trace})")
+        # A rank that has failed alone cannot go on with the others.
+        if isinstance(error, NOT_THE_RUNS_FAULT) or is_full_disk(error) or not is_shared(error):
+            raise
+        if isinstance(error, InputError):
+            outcome.error = str(error)
+            log.warning(outcome.error)
+        else:
+            write_text(folder / TRACEBACK, traceback.format_exc())
+            outcome.error = f"{type(error).__name__}: {error}"
+            log.warning(f"{outcome.error} (traceback in {folder / TRACEBACK})")

@@ -2,19 +2,21 @@
 
 import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from data_modules.cache import Video
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.records import DEV, TEST
 from lightning_fas.evaluation.calibration import Target, calibrate
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.modules.model_file import ModelFile, is_calibrated, is_onnx
+from lightning_fas.training.ranks import connected
 from lightning_fas.training.run_folder import IDENTITY, MODEL
-from lightning_fas.training.scoring import score_videos
+from lightning_fas.training.scoring import prepare_on_all, score_videos
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +33,10 @@ def calibrate_on_data(
     """Set the threshold from `data["target"]`. `data` changes the model's own data settings."""
     module = AntiSpoofingData(**{**saved.config["data"], **data, "sources": []})
     module.serve(saved.inputs)
-    module.prepare((TEST,))
-    trained_on = _trained_on(saved)
-    if known := [str(video.record) for video in module.test if video.digest in trained_on]:
-        raise InputError(
-            f"{len(known)} calibration videos are training or dev videos of this model: "
-            f"{'; '.join(known[:3])}. Give new videos, or no --data.target to use its dev scores."
-        )
-    scores = score_videos(saved.model, module, module.videos[TEST], trainer, "calibration data")
+    with connected(trainer):
+        prepare_on_all(module, (TEST,))
+        _refuse_known(saved, module.test)
+        scores = score_videos(saved.model, module, module.videos[TEST], trainer, "calibration data")
     [dataset] = module.datasets
     origin = {"data": dataset.name, "simulated": saved.training["simulated"] or dataset.simulated}
     return _calibrated(saved, scores[""], target, origin, {video.digest for video in module.test})
@@ -53,6 +51,15 @@ def check_destination(out: Path, source: Path) -> None:
         raise InputError(
             f"--out would replace {out}, which is the input, a run's model, or a file that "
             "calibrate did not write. Choose another name."
+        )
+
+
+def _refuse_known(saved: ModelFile, videos: Sequence[Video]) -> None:
+    trained_on = _trained_on(saved)
+    if known := [str(video.record) for video in videos if video.digest in trained_on]:
+        raise InputError(
+            f"{len(known)} calibration videos are training or dev videos of this model: "
+            f"{'; '.join(known[:3])}. Give new videos, or no --data.target to use its dev scores."
         )
 
 

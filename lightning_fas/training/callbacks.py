@@ -9,6 +9,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from data_modules.digests import digest_of
+from data_modules.errors import InputError
 from lightning_fas.modules.base import DEV_LOSS
 
 PLATEAU = 20
@@ -16,6 +17,10 @@ PLATEAU = 20
 
 def seed_from(*values: object) -> None:
     torch.manual_seed(int(digest_of(*values)[:15], 16))
+
+
+class OutOfTimeError(InputError):
+    """`--trainer.max_time` has passed, and a stage is not finished."""
 
 
 class Selection(Callback):
@@ -69,11 +74,12 @@ class Selection(Callback):
 class Resumable(Callback):
     """Saves a resume point between epochs, and seeds each epoch so that resuming changes nothing.
 
-    Epochs may pass without one, to keep saving under a tenth of the time.
+    Epochs may pass without one, to keep saving under a tenth of the time. The first epoch to end
+    after the `deadline` is saved, and stops the command.
     """
 
-    def __init__(self, path: Path, seed: str) -> None:
-        self.path, self.seed = path, seed
+    def __init__(self, path: Path, seed: str, deadline: float) -> None:
+        self.path, self.seed, self.deadline = path, seed, deadline
         self.due = 0.0
         self.max_steps = -1
 
@@ -89,11 +95,15 @@ class Resumable(Callback):
         seed_from(self.seed, trainer.current_epoch, trainer.global_rank)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        start = time.monotonic()
-        if trainer.should_stop or not trainer.strategy.broadcast(start >= self.due):
+        if trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs:
             return
-        partial = self.path.with_suffix(".partial")
-        trainer.save_checkpoint(partial, weights_only=False)
-        if trainer.is_global_zero:
-            partial.replace(self.path)
-        self.due = time.monotonic() + 10 * (time.monotonic() - start)
+        start = time.time()
+        due, late = trainer.strategy.broadcast((start >= self.due, start >= self.deadline))
+        if due or late:
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self.due = time.time() + 10 * (time.time() - start)
+        if late:
+            raise OutOfTimeError(
+                f"--trainer.max_time has passed at step {trainer.global_step}, and training is not "
+                "finished. The same command continues from here."
+            )

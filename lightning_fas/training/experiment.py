@@ -1,19 +1,18 @@
 """One experiment, from raw videos to result.json."""
 
 import logging
+import math
 import shutil
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from data_modules.catalog import Surveys
-from data_modules.datamodule import AntiSpoofingData
+from pytorch_lightning.callbacks import Timer
+
 from data_modules.digests import digest_of
 from data_modules.downloads import fetch
 from data_modules.errors import InputError
 from data_modules.files import write_text
-from data_modules.preparation import check_products, identify, pending
 from data_modules.records import DEV, TEST, TRAIN
 from data_modules.splits import require_both_classes
 from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
@@ -22,16 +21,19 @@ from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.modules.pretrained import needed_by
 from lightning_fas.tracking.session import Session
 from lightning_fas.training import run_folder
+from lightning_fas.training.callbacks import seed_from
 from lightning_fas.training.config import Config, to_yaml
 from lightning_fas.training.identity import code_identity, settings_identity, videos_identity
 from lightning_fas.training.leaks import refuse_leaks
 from lightning_fas.training.mirroring import mirror_result, session_for
+from lightning_fas.training.ranks import connected, held_by_main, on_main, require_same
 from lightning_fas.training.results import score_and_record
 from lightning_fas.training.run_folder import RunFolder
-from lightning_fas.training.scoring import score_file, score_videos
-from lightning_fas.training.stacking import assign_folds, train_stack
-from lightning_fas.training.stages import ONLY_STAGE, Stages
+from lightning_fas.training.scoring import prepare_on_all, score_file, score_videos
+from lightning_fas.training.stacking import assign_folds, stage_settings, train_stack
+from lightning_fas.training.stages import ONLY_STAGE, Stages, stage_name
 from lightning_fas.training.trainers import is_main_process, new_trainer
+from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -43,24 +45,22 @@ def fit(config: Config) -> dict[str, Any]:
 
     Returns the content of result.json. Called again, it continues or returns the finished result.
     """
-    return Experiment(config).run()
+    with connected(config.settings["trainer"]):
+        return Experiment(config, Workspace(config.run_dir)).run()
 
 
 class Experiment:
-    def __init__(
-        self, config: Config, shared_stages: Path | None = None, surveys: Surveys | None = None
-    ) -> None:
-        """A grid gives its runs one folder of stages, and one memory of folder listings."""
-        self.config, self.settings = config, config.settings
+    def __init__(self, config: Config, workspace: Workspace) -> None:
+        self.config, self.settings, self.workspace = config, config.settings, workspace
         self.folder = RunFolder(config.run_dir)
-        self._stages = shared_stages or config.run_dir / run_folder.STAGES
-        self.data = AntiSpoofingData(**self.settings["data"])
-        if surveys is not None:
-            self.data.catalog.surveys = surveys
+        self.data = workspace.data(self.settings["data"])
+        self.places: list[Path] = []
+        """The folders of its stages, which `check` works out."""
         if not self.data.source_names:
             raise InputError("Name the datasets to train on, as in --data.sources '[O,C,I]'.")
 
     def new_model(self) -> AntiSpoofingModule:
+        seed_from(self.settings["seed_everything"], ONLY_STAGE)
         return build(AntiSpoofingModule, self.settings["model"])
 
     @cached_property
@@ -68,7 +68,7 @@ class Experiment:
         splits = self.data.splits.by_name()
         for name in (TRAIN, DEV):
             require_both_classes(splits[name], name)
-        videos = identify([r for records in splits.values() for r in records], self.data.cache)
+        videos = self.data.preparation.identify(r for records in splits.values() for r in records)
         data = {f"the {n} videos": videos_identity([videos[r] for r in splits[n]]) for n in splits}
         if self.data.depth_folder:
             data["the depth maps"] = self.data.depth_folder.identity()
@@ -83,12 +83,13 @@ class Experiment:
     def stage_folder(self) -> Path:
         """Equal for runs that differ only in their targets and their models' settings."""
         shared = {k: v for k, v in self.identity.items() if k != TEST_VIDEOS and k[:6] != "model."}
-        return self._stages / digest_of(shared)[:12]
+        return self.workspace.stages / digest_of(shared)[:12]
 
     def finished(self) -> dict[str, Any] | None:
         """The result, if this very experiment has already run in the folder."""
-        if self.config.restart:
-            return None
+        return None if self.config.restart else on_main(self.stored_result)
+
+    def stored_result(self) -> dict[str, Any] | None:
         self.folder.check(self.identity)
         needed = [run_folder.MODEL, run_folder.DEV_SCORES]
         needed += [run_folder.TEST_SCORES] if self.data.target else []
@@ -99,13 +100,17 @@ class Experiment:
         if result := self.finished():
             log.info(f"{self.folder.path} is already finished.")
             return result
-        model, data, trainer = self.new_model(), self.data, self.settings["trainer"]
+        model = self.new_model()
         self.check(model)
-        with self.folder.locked() if is_main_process() else nullcontext():
-            data.prepare()
+        return self.complete(model)
+
+    def complete(self, model: AntiSpoofingModule) -> dict[str, Any]:
+        """Do whatever is left, after `check`, with a `new_model`."""
+        data, trainer = self.data, self.settings["trainer"]
+        with held_by_main(self.folder.locked()):
+            prepare_on_all(data)
             copies = refuse_leaks([*data.train, *data.dev], data.test)
-            if is_main_process():
-                self._claim_folder()
+            on_main(self._claim_folder)
             with session_for(self.config, data) as session:
                 saved = self._train(model, session)
                 facts = {"test_copies_of_training": copies}
@@ -123,33 +128,39 @@ class Experiment:
         new_trainer(self.settings["trainer"], "")
         if interval is not None:
             raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
+        stages = {ONLY_STAGE: self.settings["model"]}
         if isinstance(model, StackedEnsemble):
             assign_folds(model, data, data.splits.train)
+            stages = stage_settings(model)
         fetch(needed_by(model, self.settings["data"]))
-        wishes = data.wishes()
-        check_products(pending(wishes, identify(list(wishes), data.cache), data.cache))
+        self.places = [self.stage_folder / stage_name(*stage) for stage in stages.items()]
+        require_same(self.identity, "their settings, code or videos")
+        data.preparation.check(data.preparation.pending(data.wishes()))
 
     def discard(self) -> None:
         """Delete this run's results and stages, shared ones included."""
         self.folder.clear()
-        shutil.rmtree(self.stage_folder, ignore_errors=True)
+        for place in self.places:
+            shutil.rmtree(place, ignore_errors=True)
 
     def _claim_folder(self) -> None:
         if self.config.restart:
             self.discard()
-        self.folder.claim(self.identity)
+        names = [place.relative_to(self.workspace.stages).as_posix() for place in self.places]
+        self.folder.claim(self.identity, names)
         write_text(self.folder.path / run_folder.CONFIG, to_yaml(self._portable_settings()))
 
     def _train(self, model: AntiSpoofingModule, session: Session) -> ModelFile:
         data, trainer = self.data, self.settings["trainer"]
         seed = self.settings["seed_everything"]
-        stages = Stages(self.stage_folder, trainer, seed, self.settings["losses"], session)
+        losses, deadline = self.settings["losses"], self._deadline()
+        stages = Stages(self.stage_folder, trainer, seed, losses, session, deadline)
         if not data.splits.rule["subject_disjoint"]:
             log.warning("The dev set is not subject-disjoint, so its threshold may transfer badly.")
         if isinstance(model, StackedEnsemble):
             train_stack(model, data, stages)
         else:
-            model = stages.train(ONLY_STAGE, self.settings["model"], self.new_model, data)
+            stages.train(ONLY_STAGE, self.settings["model"], lambda: model, data)
         dev = score_videos(model, data, data.videos[DEV], trainer, DEV)
         model.threshold = dev[""].eer_threshold
         seen = {v.digest for v in (*data.train, *data.dev)} - {v.digest for v in data.test}
@@ -160,6 +171,11 @@ class Experiment:
             scores.write(self.folder.path / run_folder.DEV_SCORES)
             saved.save(self.folder.path / run_folder.MODEL)
         return saved
+
+    def _deadline(self) -> float:
+        """`max_time` counts from the start of the command, over all its stages and runs."""
+        limit = Timer(self.settings["trainer"]["max_time"]).time_remaining()
+        return math.inf if limit is None else self.workspace.started + limit
 
     def _training_facts(self, stages: Stages) -> dict[str, Any]:
         data = self.data

@@ -28,6 +28,7 @@ INCIDENTAL = {
         "default_root_dir",
         "num_sanity_val_steps",
         "profiler",
+        "max_time",
     ),
 }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from data_modules.cache import Video
 from data_modules.datamodule import AntiSpoofingData
+from data_modules.errors import InputError
 from data_modules.files import write_text
 from data_modules.records import DEV
 from lightning_fas.evaluation.metrics import summarise
@@ -95,5 +96,7 @@ def _keep_embeddings(
         videos = data.videos.get(split, ())
         try:
             save_embeddings(saved.model, data, videos, trainer, folder.path / name)
+        except (InputError, OSError):
+            raise
         except Exception as error:  # They serve one figure, which is not worth a run's result.
             log.warning(f"The report will have no t-SNE of {split}, as embedding failed: {error!r}")

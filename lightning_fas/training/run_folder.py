@@ -2,16 +2,15 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from data_modules.errors import InputError
 from data_modules.files import write_text
+from data_modules.locks import owned
 from data_modules.records import DEV, TEST
 from lightning_fas.tracking.session import RUN_ID
 
@@ -19,6 +18,7 @@ FORMAT_VERSION = 1
 CONFIG, MODEL, RESULT, IDENTITY = "config.yaml", "model.ckpt", "result.json", "identity.json"
 DEV_SCORES, TEST_SCORES, STAGES = "scores-dev.csv", "scores-test.csv", "stages"
 OUTPUTS = (RESULT, TEST_SCORES, MODEL, DEV_SCORES)
+STAGE_LIST = "stages.json"
 REPORT, FIGURES = "report.html", "report-figures"
 EMBEDDINGS = {DEV: "embeddings-dev.npz", TEST: "embeddings-test.npz"}
 
@@ -67,24 +67,19 @@ class RunFolder:
     def clear(self) -> None:
         """Delete a run's own files, the result first. Anything else in the folder stays."""
         if (self.path / IDENTITY).exists():
-            for name in (*OUTPUTS, *EMBEDDINGS.values(), REPORT, RUN_ID):
+            for name in (*OUTPUTS, *EMBEDDINGS.values(), REPORT, RUN_ID, STAGE_LIST):
                 (self.path / name).unlink(missing_ok=True)
             for name in (STAGES, FIGURES):
                 shutil.rmtree(self.path / name, ignore_errors=True)
 
-    def claim(self, identity: Mapping[str, Any]) -> None:
+    def claim(self, identity: Mapping[str, Any], stage_names: Sequence[str]) -> None:
         self.check(identity)
-        write_text(self.path / IDENTITY, json.dumps(identity, indent=2) + "\n")
+        for name, content in ((IDENTITY, identity), (STAGE_LIST, {STAGES: stage_names})):
+            write_text(self.path / name, json.dumps(content, indent=2) + "\n")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another process is running in {self.path}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def stage_names(self) -> list[str]:
+        """The stages that the run uses, which in a grid it may share with others."""
+        return (self.read(STAGE_LIST) or {}).get(STAGES, [])
+
+    def locked(self) -> AbstractContextManager[None]:
+        return owned(self.path, wait=False, notice=f"Another process is running in {self.path}.")

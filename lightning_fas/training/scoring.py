@@ -9,14 +9,18 @@ from torch import Tensor
 
 from data_modules.cache import Video
 from data_modules.csv_files import column_key
+from data_modules.datamodule import AntiSpoofingData
+from data_modules.digests import digest_of
 from data_modules.errors import InputError
 from data_modules.loading import VideoLoaders
+from data_modules.records import SPLITS
 from data_modules.transforms.views import Batch
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.score_files import KNOWN, ScoreFile
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.gathering import VideoRows, video_mean
-from lightning_fas.training.trainers import quiet_lightning, scoring_trainer
+from lightning_fas.training.ranks import in_lockstep, require_same
+from lightning_fas.training.trainers import scoring_trainer
 
 
 class _Pass(LightningModule):
@@ -33,6 +37,13 @@ class _Pass(LightningModule):
         self.by_video = self.rows.drain()
 
 
+def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> None:
+    """Ranks refer to an item by its position, so each must have prepared the very same."""
+    data.prepare(names)
+    items = [(video.digest, video.count) for name in names for video in data.videos[name]]
+    require_same(digest_of(items), "the videos that they can read")
+
+
 def run_over(
     model: AntiSpoofingModule,
     method: Callable[[Batch], Tensor],
@@ -46,7 +57,7 @@ def run_over(
     if not usable:
         return {}
     module = _Pass(model.channels_last(), method).eval()
-    with quiet_lightning():
+    with in_lockstep():
         scoring_trainer(trainer, title).test(module, data.but(test=usable), verbose=False)
     return dict(zip(usable, module.by_video, strict=True))
 

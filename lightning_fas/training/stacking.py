@@ -14,9 +14,10 @@ from lightning_fas.modules import StackedEnsemble
 from lightning_fas.modules.ensemble import CnnPlan
 from lightning_fas.modules.ensemble_stages import CnnStage
 from lightning_fas.modules.model_file import save_tensors
+from lightning_fas.training.checkpoints import load_tensors
+from lightning_fas.training.ranks import on_main
 from lightning_fas.training.scoring import run_over
-from lightning_fas.training.stages import Stages, load_tensors
-from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.stages import Stages
 
 
 def assign_folds(
@@ -29,6 +30,16 @@ def assign_folds(
     return {record: number for number, fold in enumerate(folds) for record in fold}
 
 
+def stage_settings(model: StackedEnsemble) -> dict[str, object]:
+    """What each stage depends on, by its name."""
+    settings: dict[str, object] = {plan.name: plan for plan in model.cnn_plans}
+    for plan, base_plan in zip(model.cnn_plans, model.base_plans, strict=False):
+        settings[base_plan.name] = (plan, base_plan)
+    if model.meta_plan:
+        settings[model.meta_plan.name] = (model.cnn_plans, model.base_plans, model.meta_plan)
+    return settings
+
+
 def train_stack(model: StackedEnsemble, data: AntiSpoofingData, stages: Stages) -> None:
     """Train every stage that is not done, and put the weights into `model`."""
     fold_of = assign_folds(model, data, (video.record for video in data.train))
@@ -37,18 +48,20 @@ def train_stack(model: StackedEnsemble, data: AntiSpoofingData, stages: Stages) 
         return [video for video in data.train if fold_of[video.record] in folds]
 
     meta_videos = [*in_folds(range(model.folds - 1, model.folds)), *data.dev]
-    logits = []
+    settings, logits = stage_settings(model), []
     for k, plan in enumerate(model.cnn_plans):
         segments = data.but(
             inputs=plan.inputs(), window=None, train=in_folds(range(model.folds - 1))
         )
-        cnn = stages.train(plan.name, plan, plan.stage, segments)
+        cnn = stages.train(plan.name, settings[plan.name], plan.stage, segments)
         model.cnns[k].load_state_dict(cnn.network.state_dict())
         if model.base_plans:
             base_plan = model.base_plans[k]
             features = _features(cnn, plan, segments, [*data.train, *data.dev], stages)
             sequences = FeatureData(features, in_folds(base_plan.folds), like=data)
-            base = stages.train(base_plan.name, (plan, base_plan), base_plan.stage, sequences)
+            base = stages.train(
+                base_plan.name, settings[base_plan.name], base_plan.stage, sequences
+            )
             model.bases[k].load_state_dict(base.network.state_dict())
             logits.append(run_over(base, base.score, sequences, meta_videos, stages.trainer, ""))
     if model.meta_plan and model.meta:
@@ -57,8 +70,8 @@ def train_stack(model: StackedEnsemble, data: AntiSpoofingData, stages: Stages) 
             for video in meta_videos
         }
         stacked = FeatureData(probabilities, in_folds(model.meta_plan.folds), like=data)
-        plans = (model.cnn_plans, model.base_plans, model.meta_plan)
-        meta = stages.train(model.meta_plan.name, plans, model.meta_plan.stage, stacked)
+        name = model.meta_plan.name
+        meta = stages.train(name, settings[name], model.meta_plan.stage, stacked)
         model.meta.load_state_dict(meta.network.state_dict())
 
 
@@ -67,10 +80,11 @@ def _features(
 ) -> Features:
     """The CNN's pooled features of every segment, kept beside its weights."""
     path = stages.place(plan.name, plan) / "features.pt"
-    if path.exists():
-        rows = load_tensors(path)["features"].split([video.count for video in videos])
-        return {video: own.numpy() for video, own in zip(videos, rows, strict=True)}
-    features = run_over(cnn, cnn.embed, data, videos, stages.trainer, f"{plan.name} features")
-    if is_main_process():
-        save_tensors({"features": torch.from_numpy(np.concatenate(list(features.values())))}, path)
-    return features
+    with stages.lock(path.parent):
+        if not (stored := load_tensors(path)):
+            title = f"{plan.name} features"
+            features = run_over(cnn, cnn.embed, data, videos, stages.trainer, title)
+            stored = {"features": torch.from_numpy(np.concatenate(list(features.values())))}
+            on_main(lambda: save_tensors(stored, path))
+    rows = stored["features"].split([video.count for video in videos])
+    return {video: own.numpy() for video, own in zip(videos, rows, strict=True)}

@@ -1,20 +1,26 @@
 """Scoring a dataset with a trained model."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
+from data_modules.files import write_text
 from data_modules.records import DEV, TEST
 from lightning_fas.evaluation.score_files import ScoreFile
 from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.training import run_folder
 from lightning_fas.training.identity import videos_identity
 from lightning_fas.training.leaks import leak_error
+from lightning_fas.training.ranks import held_by_main, on_main, require_same
 from lightning_fas.training.results import score_and_record
 from lightning_fas.training.run_folder import RunFolder
-from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.scoring import prepare_on_all
+
+CLAIM = ".scoring.json"
+"""Says whose score files these are, until the result does."""
 
 
 def score_target(
@@ -30,7 +36,7 @@ def score_target(
     if stored["target"] in stored["sources"] and module.target.name in saved.training["sources"]:
         module.source_names = [settings["target"]]  # Its test split, as in training.
     module.serve(saved.inputs)
-    module.prepare((TEST,))
+    prepare_on_all(module, (TEST,))
     seen = set(saved.seen)
     if leaks := [str(video.record) for video in module.test if video.digest in seen]:
         raise leak_error(leaks)
@@ -46,7 +52,7 @@ def score_dev(
         settings["target"] = None
     module = AntiSpoofingData(**settings)
     module.serve(saved.inputs)
-    module.prepare((DEV,))
+    prepare_on_all(module, (DEV,))
     return _score(saved, module, DEV, trainer, RunFolder(run_dir))
 
 
@@ -57,32 +63,44 @@ def _score(
     trainer: Mapping[str, Any],
     folder: RunFolder,
 ) -> dict[str, Any]:
-    """A folder's result is replaced only by this model's on the same videos, or on its first."""
-    old = folder.read(run_folder.RESULT)
-    facts = {}
-    if old is None:
+    require_same(saved.training["model_id"], "their models")
+    mine = {
+        "model_id": saved.training["model_id"],
+        "threshold": saved.model.threshold,
+        "scored_split": split,
+        "scored_videos": videos_identity(data.videos[split]),
+    }
+    with held_by_main(folder.locked()):
+        facts = on_main(lambda: _claim(folder, mine, saved))
+        result = score_and_record(saved, data, split, trainer, folder, **facts)
+        on_main((folder.path / CLAIM).unlink)
+    return result
+
+
+def _claim(folder: RunFolder, mine: Mapping[str, Any], saved: ModelFile) -> dict[str, Any]:
+    """A folder's result is replaced only by this model's on the same videos, or on its first.
+
+    Returns what the new result keeps of the old.
+    """
+    old = folder.read(run_folder.RESULT) or {}
+    if old:
+        stored = old | {"scored_videos": old.get("scored_videos") or mine["scored_videos"]}
+        if any(stored.get(key) != value for key, value in mine.items()):
+            raise InputError(
+                f"{folder.path} holds the result of another model or other videos. Choose another "
+                "--run_dir."
+            )
+    elif folder.read(CLAIM) != mine:
         for name in (run_folder.IDENTITY, *run_folder.OUTPUTS):
             if (folder.path / name).exists():
                 raise InputError(
                     f"{folder.path} holds another run's {name}. Set another --run_dir."
                 )
-    else:
-        mine = (saved.training["model_id"], saved.model.threshold, split)
-        same_model = (old.get("model_id"), old.get("threshold"), old.get("scored_split")) == mine
-        if not same_model or old["scored_videos"] not in (
-            None,
-            videos_identity(data.videos[split]),
-        ):
-            raise InputError(
-                f"{folder.path} holds the result of another model or other videos. Choose another "
-                "--run_dir."
-            )
-        if old["scored_videos"]:
-            facts = {key: old[key] for key in ("unusable", "test_copies_of_training") if key in old}
-    result = score_and_record(saved, data, split, trainer, folder, **facts)
-    if is_main_process() and not (folder.path / run_folder.DEV_SCORES).exists():
+    write_text(folder.path / CLAIM, json.dumps(mine))
+    if not (folder.path / run_folder.DEV_SCORES).exists():
         _stored_dev_scores(saved).write(folder.path / run_folder.DEV_SCORES)
-    return result
+    kept = ("unusable", "test_copies_of_training") if old.get("scored_videos") else ()
+    return {key: old[key] for key in kept if key in old}
 
 
 def _stored_dev_scores(saved: ModelFile) -> ScoreFile:

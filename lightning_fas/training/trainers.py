@@ -1,6 +1,8 @@
 """A fresh Trainer for each stage and each scoring pass."""
 
 import logging
+import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,10 +14,12 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch import distributed
 
 from data_modules.errors import InputError
+from data_modules.workers import is_dead_worker
 from lightning_fas.modules.precision import fastest_precision, uses_cuda
 from lightning_fas.training.config import add_trainer_arguments
 from lightning_fas.training.progress import Progress
@@ -23,10 +27,14 @@ from lightning_fas.training.sync_batch_norm import TimmSyncBatchNorm
 
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 PRECISIONS = ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed")
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED|bad_alloc")
 
 
 def is_main_process() -> bool:
-    return getattr(rank_zero_only, "rank", 0) == 0
+    """True until ranks connect, and then on the first alone, whatever started them."""
+    return not (
+        distributed.is_available() and distributed.is_initialized() and distributed.get_rank()
+    )
 
 
 @cache
@@ -53,16 +61,25 @@ def new_trainer(
     options["logger"] = [*loggers, *_listed(options["logger"])] or False
     options["enable_progress_bar"] = False
     options["sync_batchnorm"] &= uses_cuda(options["accelerator"])
-    if options["sync_batchnorm"]:
-        options["plugins"] = [*_listed(options["plugins"]), TimmSyncBatchNorm()]
+    options["plugins"] = _plugins(_listed(options["plugins"]), options["sync_batchnorm"])
     try:
         with quiet_lightning():
             trainer = Trainer(**options, use_distributed_sampler=False)
-    except (MisconfigurationException, ValueError) as error:
+    except (MisconfigurationException, ValueError, RuntimeError) as error:
         raise InputError(f"Check the --trainer options: {error}") from error
     if getattr(trainer.strategy, "_start_method", "popen") != "popen":
         raise InputError("Set --trainer.strategy ddp, and run from a script and not a notebook.")
+    # Lightning's handlers lose a SIGTERM in a last batch, start a collective in the middle of
+    # another, and on SLURM save a checkpoint of their own that would replace our resume point.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer
+
+
+def _plugins(plugins: list[Any], sync_batchnorm: bool) -> list[Any]:
+    one_task = os.environ.get("SLURM_NTASKS") == "1" and not distributed.is_torchelastic_launched()
+    if one_task and not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        plugins = [*plugins, LightningEnvironment()]  # It starts its ranks as on any machine.
+    return [*plugins, TimmSyncBatchNorm()] if sync_batchnorm else plugins
 
 
 def _listed(option: Any) -> list[Any]:
@@ -90,8 +107,13 @@ def quiet_lightning() -> Iterator[None]:
             yield
     except (RuntimeError, MemoryError) as error:
         exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError)
-        if exhausted or "can't allocate memory" in str(error):
+        if exhausted or OUT_OF_MEMORY.search(str(error)):
             raise InputError("Out of memory. Lower --data.batch_size.") from error
+        if is_dead_worker(error) or "shared memory" in str(error):
+            raise InputError(
+                "A loader worker crashed or ran out of memory, or of shared memory. Lower "
+                "--data.num_workers; the same command then continues."
+            ) from error
         raise
     finally:
         for logger, level in zip(loggers, levels, strict=True):

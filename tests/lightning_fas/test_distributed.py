@@ -1,7 +1,10 @@
 """Two CPU processes over loopback give what one gives."""
 
+import csv
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -15,7 +18,9 @@ from data_modules.transforms.augmentation import Augmentation
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
+from lightning_fas.training.callbacks import Resumable
 from lightning_fas.training.config import load_config
+from tests.lightning_fas.processes import LOOPBACK, Command, launched
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
 
@@ -55,22 +60,89 @@ def test_losses_and_gradients_are_those_of_the_whole_batch(tiny, tmp_path):
     torch.testing.assert_close(shared, gradients, atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["multi_branch", "ensemble"])
-def test_two_processes_train_every_stage_and_score_each_video_once(
-    cli, fit_args, corpus, name, tmp_path
+def test_a_plain_command_starts_its_own_ranks(fit_args, runs, tmp_path):
+    args = fit_args("multi_branch", tmp_path, "--trainer.devices", 2)
+    # One SLURM task is a plain launch too.
+    variables = LOOPBACK | {"WANDB_MODE": "offline", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}
+    command = [sys.executable, "-m", "lightning_fas", *args]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | variables, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Threshold") == 1 and len(list(tmp_path.glob("wandb/offline*"))) == 1
+    assert json.loads((tmp_path / "result.json").read_text())["world_size"] == 2
+
+
+def on_two_ranks(launcher, args, nodes=2, code=0, **second):
+    """Run a command as `launcher` would. `second` is what sets the second rank apart."""
+    args = [*args, "--trainer.num_nodes", nodes, "--trainer.devices", 2 // nodes]
+    first, other = launched(launcher, nodes)
+    ranks = [Command(args, **first), Command([*args, *second.pop("more", ())], **other, **second)]
+    return [rank.wait(code) for rank in ranks]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "name"),
+    [("torchrun", "multi_branch"), ("slurm", "ensemble"), ("by hand", "recommended")],
+)
+def test_two_nodes_share_neither_folder_nor_cache_and_continue_a_cut_run(
+    cli, fit_args, corpus, runs, launcher, name, tmp_path
 ):
     files = sorted((corpus / "msu_mfsd").rglob("*.mp4"))
     rows = [f"{file},{file.parent.name}" for file in files[:4] + files[-3:]]
     (tmp_path / "manifest.csv").write_text("\n".join(["path,label", *rows]))
-    options = ("--data.target", tmp_path / "manifest.csv", "--trainer.devices", 2)
-    command = [sys.executable, "-m", "lightning_fas", *fit_args(name, tmp_path / "run", *options)]
-    loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "WANDB_MODE": "offline"}
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | loopback, timeout=300
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Threshold") == 1
-    cli("test", "--ckpt_path", tmp_path / "run" / "model.ckpt", "--run_dir", tmp_path / "one")
+    folder = shutil.copytree(runs[name], tmp_path / "run")
+    args = fit_args(name, folder, "--data.target", tmp_path / "manifest.csv")
+    args += ["--trainer.max_steps", 3]
+    cache = shutil.copytree(os.environ["FAS_CACHE"], tmp_path / "cache")
+    apart = {"more": ("--run_dir", tmp_path / "elsewhere"), "FAS_CACHE": cache}
+    cut = [*args, "--restart", "--trainer.max_time", "00:00:00:00"]
+    assert all("max_time" in rank.err for rank in on_two_ranks(launcher, cut, code=1, **apart))
+    first, second = on_two_ranks(launcher, args, **apart)
+    assert "continuing from step 2" in first.err and "Threshold" in first.out
+    assert (second.out, second.err) == ("", "") and not (tmp_path / "elsewhere").exists()
+    assert json.loads((folder / "result.json").read_text())["world_size"] == 2
+    cli("test", "--ckpt_path", folder / "model.ckpt", "--run_dir", tmp_path / "one")
     two, one = (read_scores(tmp_path / f / "scores-test.csv").scores.values for f in ("run", "one"))
     assert len(two) == 7 and two == pytest.approx(one, abs=1e-5)
-    assert json.loads((tmp_path / "run" / "result.json").read_text())["world_size"] == 2
+
+
+def test_ranks_validate_and_run_a_grid_past_a_diverging_variant(runs, corpus, tiny, tmp_path):
+    checkpoint = runs["ensemble"] / "model.ckpt"
+    on_two_ranks("slurm", ["validate", "--ckpt_path", checkpoint, "--run_dir", tmp_path / "v"], 1)
+    two, one = (read_scores(f / "scores-dev.csv") for f in (tmp_path / "v", runs["ensemble"]))
+    assert two.scores.values == pytest.approx(one.scores.values, abs=1e-5)
+    args = ["protocol", "--recipes", tiny["multi_branch"], "--data.root", corpus]
+    args += ["--cells", "[{sources: [C], target: M}]", "--run_dir", tmp_path / "grid"]
+    args += ["--variants", "{plain: {}, wild: {model: {learning_rate: 1.0e+30}}}"]
+    args += ["--trainer.devices", 2]
+    first, second = (Command(args, **variables) for variables in launched("torchrun", 1))
+    assert "1 of 2 runs failed" in first.wait(1).err and not second.wait().out
+    with (tmp_path / "grid" / "table.csv").open() as table:
+        plain, wild = (row["status"] for row in csv.DictReader(table))
+    assert plain == "ok" and "NaN" in wild
+
+
+def die_in_training():
+    Resumable.on_train_epoch_start = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_rank_that_fails_alone_leaves_no_other_waiting(fit_args, runs, tmp_path):
+    args = fit_args("multi_branch", tmp_path)
+    lost = on_two_ranks("slurm", args, code=1, more=("--data.root", tmp_path / "unmounted"))
+    assert all("On rank 1" in rank.err and "unmounted" in rank.err for rank in lost)
+    first, _ = on_two_ranks("slurm", args, code=1, more=("--data.flip", 0))
+    assert "differ in their settings" in first.err
+    main, other = launched("slurm")
+    args += ["--trainer.num_nodes", 2]
+    survivor, killed = Command(args, **main), Command(args, die_in_training, **other)
+    killed.wait(-signal.SIGKILL)
+    assert "Another rank has stopped" in survivor.wait(1).err
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
+def test_settings_that_do_not_fit_the_launch_are_refused(cli, fit_args, launcher, tmp_path):
+    args = fit_args("multi_branch", tmp_path)
+    assert "MASTER_ADDR" in cli(*args, "--trainer.num_nodes", 2, fails=True).err
+    os.environ.update({name: str(value) for name, value in next(launched(launcher)).items()})
+    assert "started 2 processes" in cli(*args, fails=True).err

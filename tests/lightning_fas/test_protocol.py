@@ -32,7 +32,7 @@ def protocol(cli, corpus, tiny, tmp_path):
 @pytest.fixture
 def trained(monkeypatch):
     names, fit = [], Stages._fit
-    monkeypatch.setattr(Stages, "_fit", lambda s, name, *a: (names.append(name), fit(s, name, *a)))
+    monkeypatch.setattr(Stages, "_fit", lambda s, name, *a: names.append(name) or fit(s, name, *a))
     return names
 
 

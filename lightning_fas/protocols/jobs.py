@@ -1,0 +1,148 @@
+"""A grid's cells as separate processes, which meet only in its folder."""
+
+import logging
+import multiprocessing
+import os
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import torch
+
+from data_modules.cores import share, usable_cores
+from data_modules.errors import InputError
+from data_modules.files import write_text
+from lightning_fas import console
+from lightning_fas.modules.precision import uses_cuda
+from lightning_fas.protocols.grid import Run
+from lightning_fas.protocols.rows import grouped
+from lightning_fas.protocols.runner import FAILURE, Outcome, Runner
+from lightning_fas.training.experiment import Experiment
+from lightning_fas.training.run_folder import RESULT
+from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def run_job(runs: Sequence[Run], workspace: Workspace, estimate: bool = True) -> list[Outcome]:
+    """Run a part of a grid, and leave its failures on disk for whoever writes the table."""
+    outcomes = Runner(runs, workspace).run(estimate=estimate)
+    for outcome in outcomes if is_main_process() else ():
+        if outcome.error:
+            write_text(outcome.run.config.run_dir / FAILURE, outcome.error)
+    return outcomes
+
+
+def collect(outcomes: Sequence[Outcome], workspace: Workspace) -> list[str]:
+    """Fill in the pending outcomes from what other jobs left. Returns the unfinished cells."""
+    for outcome in outcomes:
+        folder = outcome.run.config.run_dir
+        if outcome.pending and (folder / FAILURE).exists():
+            outcome.error = (folder / FAILURE).read_text(encoding="utf-8")
+        elif outcome.pending and (folder / RESULT).exists():
+            outcome.result = Experiment(outcome.run.config, workspace).stored_result()
+    return list(dict.fromkeys(outcome.run.cell.name for outcome in outcomes if outcome.pending))
+
+
+def spread(runs: Sequence[Run], workspace: Workspace, count: int, restart: bool) -> list[Outcome]:
+    """Plan and prepare here, and then run `count` cells at a time, each on a device of its own."""
+    gpus, runner = _gpus(runs, count), Runner(runs, workspace)
+    runner.plan(restart)
+    todo = [outcome for outcome in runner.outcomes if outcome.pending]
+    cells = grouped((outcome.run for outcome in todo), lambda run: run.cell.name)
+    torch.cuda.empty_cache()  # The estimate used the first GPU.
+    _run_cells(_distinct_models_first(cells), workspace, gpus)
+    if unfinished := collect(todo, workspace):
+        raise InputError(
+            f"These cells did not finish: {', '.join(unfinished)}. The same command continues them."
+        )
+    for outcome in todo:
+        outcome.fresh = outcome.result is not None
+    return runner.outcomes
+
+
+def _gpus(runs: Sequence[Run], count: int) -> list[str]:
+    """What each process sees as $CUDA_VISIBLE_DEVICES."""
+    trainers = [run.config.settings["trainer"] for run in runs]
+    if any((str(trainer["devices"]), trainer["num_nodes"]) != ("1", 1) for trainer in trainers):
+        raise InputError("--parallel gives each cell one device. Leave --trainer.devices at 1.")
+    if not any(uses_cuda(trainer["accelerator"]) for trainer in trainers):
+        return [""] * count
+    if count > (found := torch.cuda.device_count()):
+        raise InputError(f"--parallel {count} needs as many GPUs, and {found} are visible.")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+
+def _distinct_models_first(cells: Sequence[list[Run]]) -> list[list[Run]]:
+    """Cells with the same sources share a training, and one would idle beside the other."""
+    seen: Counter[tuple[str, ...]] = Counter()
+
+    def repeats(runs: list[Run]) -> int:
+        seen[sources := tuple(runs[0].cell.sources)] += 1
+        return seen[sources]
+
+    return sorted(cells, key=repeats)
+
+
+def _run_cells(cells: list[list[Run]], workspace: Workspace, gpus: Sequence[str]) -> None:
+    """After a cell's process has failed as a whole, as on a full disk, no other is started."""
+    running: dict[int, BaseProcess] = {}
+    try:
+        while cells or running:
+            for slot in sorted(set(range(len(gpus))) - set(running))[: len(cells)]:
+                running[slot] = _start(cells.pop(0), workspace, gpus, slot)
+            ended = wait([process.sentinel for process in running.values()])
+            for slot in [slot for slot, process in running.items() if process.sentinel in ended]:
+                (process := running.pop(slot)).join()
+                _log_end(process)
+                cells = [] if process.exitcode else cells
+    finally:
+        for process in running.values():
+            process.terminate()
+        for process in running.values():
+            process.join()
+
+
+def _start(runs: list[Run], workspace: Workspace, gpus: Sequence[str], slot: int) -> BaseProcess:
+    name, gpu = runs[0].cell.name, gpus[slot]
+    log.info(f"{name} starts{f' on GPU {gpu}' if gpu else ''}.")
+    arguments = (runs, workspace.folder, workspace.started, gpu, slot, len(gpus))
+    # CUDA does not survive a fork.
+    process = multiprocessing.get_context("spawn").Process(None, _cell_process, name, arguments)
+    process.start()
+    return process
+
+
+def _log_end(process: BaseProcess) -> None:
+    if (process.exitcode or 0) < 0:
+        log.warning(f"{process.name} was killed. If memory ran out, lower --parallel.")
+    else:
+        log.info(f"{process.name} has {'stopped' if process.exitcode else 'ended'}.")
+
+
+def _cell_process(
+    runs: list[Run], folder: Path, started: float, gpu: str, slot: int, slots: int
+) -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    share.index, share.count = slot, slots
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(usable_cores())
+    multiprocessing.set_start_method(None, force=True)  # Loader workers start as they always do.
+    logging.disable(logging.INFO)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+    def command() -> None:
+        run_job(runs, Workspace(folder, started), estimate=False)
+
+    raise SystemExit(console.run(command))
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,53 @@
+"""What the runs of one command share: stages, datasets, and what is known of the cache."""
+
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from data_modules.cache import Cache
+from data_modules.catalog import Catalog, Surveys
+from data_modules.datamodule import AntiSpoofingData
+from data_modules.digests import digest_of
+from data_modules.locks import BusyError, owned
+from data_modules.preparation import Preparation
+from lightning_fas.training.run_folder import IDENTITY, STAGES, RunFolder
+
+HASH = "[0-9a-f]" * 12
+
+
+@dataclass
+class Workspace:
+    """`folder` is a run's, or a grid's."""
+
+    folder: Path
+    started: float = field(default_factory=time.time)
+    preparation: Preparation = field(default_factory=lambda: Preparation(Cache()))
+    _surveys: Surveys = field(default_factory=dict)
+    _catalogs: dict[str, Catalog] = field(default_factory=dict)
+
+    @property
+    def stages(self) -> Path:
+        return self.folder / STAGES
+
+    def data(self, settings: Mapping[str, Any]) -> AntiSpoofingData:
+        data = AntiSpoofingData(**settings)
+        data.catalog.surveys, data.preparation = self._surveys, self.preparation
+        data.catalog = self._catalogs.setdefault(digest_of(settings), data.catalog)
+        return data
+
+    def remove_unused_stages(self) -> None:
+        """Delete the stages that no run in the folder lists, as its settings have changed."""
+        # A run lists its stages before it makes them, so none that is in use is missed.
+        places = list(self.stages.glob(f"{HASH}/*-{HASH}"))
+        runs = (file.parent for file in self.folder.rglob(IDENTITY))
+        lists = (RunFolder(run).stage_names() for run in runs)
+        used = {self.stages / name for names in lists for name in names}
+        for place in set(places) - used:
+            with suppress(BusyError), owned(place, wait=False):
+                shutil.rmtree(place, ignore_errors=True)
+            with suppress(OSError):  # It still holds other stages.
+                place.parent.rmdir()

@@ -1,0 +1,64 @@
+"""Commands in processes of their own, forked from one that has already imported torch."""
+
+import multiprocessing
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+import torch
+
+from lightning_fas.cli import main
+
+SERVER = multiprocessing.get_context("forkserver")
+SERVER.set_forkserver_preload(["lightning_fas.cli.protocol", "lightning_fas.cli.fit"])
+LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+
+
+class Command:
+    """Runs `args` with more environment variables, after `patch()` if there is one."""
+
+    def __init__(self, args, patch=None, folder=".", **variables):
+        self.log = tempfile.TemporaryDirectory()
+        variables = {name: str(value) for name, value in (os.environ | variables).items()}
+        call = (list(map(str, args)), patch, folder, variables, self.log.name)
+        self.process = SERVER.Process(target=_run, args=call)
+        self.process.start()
+
+    def wait(self, code=0):
+        self.process.join(120)
+        self.process.kill()
+        self.out, self.err = (Path(self.log.name, name).read_text() for name in "12")
+        self.log.cleanup()
+        assert self.process.exitcode == code and "Traceback" not in self.err, self.err
+        return self
+
+
+def _run(args, patch, folder, variables, log):
+    for stream in (1, 2):
+        os.dup2(os.open(f"{log}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
+    os.environ.clear()
+    os.environ.update(variables, OMP_NUM_THREADS="1")
+    os.chdir(folder)
+    multiprocessing.set_start_method(None, force=True)
+    torch.set_num_threads(1)
+    if patch:
+        patch()
+    raise SystemExit(main(args))
+
+
+def launched(launcher, nodes=2):
+    """The environments that `launcher` gives two ranks, on one node or on two."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        common = LOOPBACK | {"MASTER_PORT": server.getsockname()[1]}
+    for rank in range(2):
+        node, local = (rank, 0) if nodes == 2 else (0, rank)
+        torchrun = {"RANK": rank, "LOCAL_RANK": local, "GROUP_RANK": node, "WORLD_SIZE": 2}
+        slurm = {"PROCID": rank, "LOCALID": local, "NODEID": node, "NTASKS": 2, "NNODES": nodes}
+        slurm |= {"NTASKS_PER_NODE": 2 // nodes, "JOB_NAME": "test", "JOB_ID": 1}
+        own = {
+            "torchrun": torchrun | {"TORCHELASTIC_RUN_ID": "test"},
+            "slurm": {f"SLURM_{name}": value for name, value in slurm.items()},
+            "by hand": {"NODE_RANK": node},
+        }
+        yield common | own[launcher]
