@@ -5,7 +5,10 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from data_modules.errors import InputError
 
@@ -18,22 +21,43 @@ class Terminated(BaseException):
     """SIGTERM, which unwinds the program as Ctrl-C does."""
 
 
+SIGNALS: dict[type, int] = {Terminated: signal.SIGTERM, KeyboardInterrupt: signal.SIGINT}
+
+
 def run(command: Callable[[], int | None]) -> int:
     """Run `command`, and return its exit code. What a user can put right gets no traceback."""
     _log_to_stderr()
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        return command() or 0
+        with _stoppable():
+            return command() or 0
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (InputError, OSError) as error:
-        log.error(_explained(error))
-        return 1
-    except (KeyboardInterrupt, Terminated, SystemExit) as stop:
-        return _exit_code(stop)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    except BaseException as raised:
+        error = unmasked(raised)
+        if isinstance(error, InputError | OSError):
+            log.error(_explained(error))
+            return 1
+        if isinstance(error, SystemExit):
+            return int(error.code or 0)
+        if type(error) not in SIGNALS:
+            raise
+        proviso = ", without --restart," if "--restart" in sys.argv else ""
+        log.info(f"Stopped. The same command{proviso} continues from here.")
+        return 128 + SIGNALS[type(error)]
+
+
+def unmasked(error: BaseException) -> BaseException:
+    """The signal or the full disk behind `error`, or else itself.
+
+    Lightning answers Ctrl-C with exit code 1, and `torch.save` any failure with a RuntimeError.
+    """
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, InputError):
+        if type(cause) in SIGNALS or is_full_disk(cause):
+            return cause
+        cause = cause.__context__
+    return error
 
 
 def is_full_disk(error: BaseException) -> bool:
@@ -45,20 +69,29 @@ def _explained(error: Exception) -> str:
     return f"{error}{remedy if is_full_disk(error) else ''}"
 
 
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    def dropped(report: Any) -> None:
+        """Python drops an exception that arrives inside a `__del__`, so the signal is sent anew."""
+        if number := SIGNALS.get(report.exc_type):
+            threading.Timer(0.01, os.kill, (os.getpid(), number)).start()
+        else:
+            hook(report)
+
+    handler = signal.signal(signal.SIGTERM, _terminate)
+    hook, sys.unraisablehook = sys.unraisablehook, dropped
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        sys.unraisablehook = hook
+
+
 def _terminate(*_: object) -> None:
     # A scheduler signals our workers too, and torch would raise their deaths over this.
     if hasattr(signal, "SIGCHLD"):
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     raise Terminated
-
-
-def _exit_code(stop: BaseException) -> int:
-    """Lightning turns Ctrl-C into exit code 1."""
-    if isinstance(stop, SystemExit) and not isinstance(stop.__context__, KeyboardInterrupt):
-        return int(stop.code or 0)
-    proviso = ", without --restart," if "--restart" in sys.argv else ""
-    log.info(f"Stopped. The same command{proviso} continues from here.")
-    return 143 if isinstance(stop, Terminated) else 130
 
 
 class _Messages(logging.Handler):

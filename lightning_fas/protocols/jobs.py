@@ -27,6 +27,8 @@ from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+PROCESSES = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
+
 
 def run_job(runs: Sequence[Run], workspace: Workspace, estimate: bool = True) -> list[Outcome]:
     """Run a part of a grid, and leave its failures on disk for whoever writes the table."""
@@ -112,8 +114,7 @@ def _start(runs: list[Run], workspace: Workspace, gpus: Sequence[str], slot: int
     name, gpu = runs[0].cell.name, gpus[slot]
     log.info(f"{name} starts{f' on GPU {gpu}' if gpu else ''}.")
     arguments = (runs, workspace.folder, workspace.started, gpu, slot, len(gpus))
-    # CUDA does not survive a fork.
-    process = multiprocessing.get_context("spawn").Process(None, _cell_process, name, arguments)
+    process = PROCESSES.Process(None, _cell_process, name, arguments)
     process.start()
     return process
 

@@ -11,7 +11,7 @@ from typing import Any
 from data_modules.errors import InputError
 from data_modules.files import write_text
 from data_modules.locks import BusyError
-from lightning_fas.console import is_full_disk
+from lightning_fas.console import SIGNALS, is_full_disk, unmasked
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.protocols.plan import Plan
 from lightning_fas.training.callbacks import OutOfTimeError
@@ -23,7 +23,7 @@ from lightning_fas.training.workspace import Workspace
 log = logging.getLogger(__name__)
 
 TRACEBACK, FAILURE = "error.log", "failure.txt"
-NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError)
+NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError, *SIGNALS)
 """These stop the grid, as going on would replace the folder's table with one of failures."""
 
 
@@ -114,8 +114,9 @@ def _recording_failure(outcome: Outcome) -> Iterator[None]:
             for name in (TRACEBACK, FAILURE):
                 (folder / name).unlink(missing_ok=True)
     except Exception as error:
-        # A rank that has failed alone cannot go on with the others.
-        if isinstance(error, NOT_THE_RUNS_FAULT) or is_full_disk(error) or not is_shared(error):
+        if isinstance(unmasked(error), NOT_THE_RUNS_FAULT) or is_full_disk(unmasked(error)):
+            raise
+        if not is_shared(error):  # A rank that has failed alone cannot go on with the others.
             raise
         if isinstance(error, InputError):
             outcome.error = str(error)

@@ -2,26 +2,29 @@
 
 import multiprocessing
 import os
+import signal
 import socket
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from lightning_fas.cli import main
+from lightning_fas.reporting import report
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["lightning_fas.cli.protocol", "lightning_fas.cli.fit"])
+SERVER.set_forkserver_preload([__name__, "lightning_fas.cli.protocol"])
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
 class Command:
     """Runs `args` with more environment variables, after `patch()` if there is one."""
 
-    def __init__(self, args, patch=None, folder=".", **variables):
+    def __init__(self, args, patch=None, **variables):
         self.log = tempfile.TemporaryDirectory()
         variables = {name: str(value) for name, value in (os.environ | variables).items()}
-        call = (list(map(str, args)), patch, folder, variables, self.log.name)
+        call = (list(map(str, args)), patch, variables, self.log.name)
         self.process = SERVER.Process(target=_run, args=call)
         self.process.start()
 
@@ -34,17 +37,34 @@ class Command:
         return self
 
 
-def _run(args, patch, folder, variables, log):
+def _run(args, patch, variables, log):
     for stream in (1, 2):
         os.dup2(os.open(f"{log}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
     os.environ.clear()
     os.environ.update(variables, OMP_NUM_THREADS="1")
-    os.chdir(folder)
     multiprocessing.set_start_method(None, force=True)
     torch.set_num_threads(1)
+    report.write_report = lambda _: None  # Drawing is slow, and tested elsewhere.
     if patch:
         patch()
     raise SystemExit(main(args))
+
+
+def signal_before_writing(pattern, number):
+    """Send the signal when a file is written under its temporary name, and not yet renamed."""
+    rename = Path.replace
+
+    def replace(self, path):
+        if path.match(pattern):
+            os.kill(os.getpid(), number)
+        return rename(self, path)
+
+    Path.replace = replace
+
+
+def stop_at(pattern, number, args, **variables):
+    command = Command(args, partial(signal_before_writing, pattern, number), **variables)
+    return command.wait(-number if number == signal.SIGKILL else 128 + number)
 
 
 def launched(launcher, nodes=2):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -7,10 +8,11 @@ import torch
 from PIL import Image
 from skimage import data
 
-from data_modules import cache, depth
+from data_modules import cache, depth, digests
 from data_modules.catalog import Catalog
 from data_modules.csv_files import format_rows
 from lightning_fas.evaluation.score_files import read_scores
+from lightning_fas.training import experiment
 from lightning_fas.training.callbacks import Resumable
 from lightning_fas.training.run_folder import RunFolder
 
@@ -266,3 +268,19 @@ def test_depth_targets_can_be_made_elsewhere(
 def test_a_mistake_gets_one_clear_message(cli, fit_args, runs, tmp_path, options, message):
     assert message in cli(*fit_args("multi_branch", tmp_path, *options), fails=True).err
     assert not (tmp_path / "result.json").exists()
+
+
+def test_a_run_looks_at_each_file_and_entry_once_and_builds_one_model(
+    cli, fit_args, runs, tmp_path, monkeypatch
+):
+    calls = Counter()
+
+    def count(owner, name, key):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls.update([key(*a)]) or original(*a))
+
+    count(digests, "_stamp", lambda file: file)
+    count(cache.Cache, "summary", lambda _, video, product: (video.digest, product))
+    count(experiment, "build", lambda *_: "model")
+    cli(*fit_args("multi_branch", tmp_path, "--trainer.max_steps", 1))
+    assert len(calls) > 2 * 88 and set(calls.values()) == {1}

@@ -1,18 +1,22 @@
 import csv
 import json
 import shutil
+import signal
 from collections import Counter
 from statistics import mean, stdev
 
 import pytest
+import torch
 
 from data_modules.errors import InputError
 from data_modules.segments import Segments
 from lightning_fas.evaluation.tables import Table
+from lightning_fas.protocols import jobs
 from lightning_fas.protocols.grid import load_grid
 from lightning_fas.protocols.published import published_figure
 from lightning_fas.protocols.rows import summary_rows
 from lightning_fas.training.stages import Stages
+from tests.lightning_fas.processes import SERVER, Command, stop_at
 
 
 def table(folder, name="table"):
@@ -99,6 +103,58 @@ def test_a_grid_averages_seeds_shares_models_and_resumes(protocol, trained, tmp_
     assert (tmp_path / "grid" / "table.md").read_text() == first.out
     protocol("--cells", cells, "--trainer.max_steps", 1, "--restart")
     assert len(trained) == 3
+    assert len(list(tmp_path.glob("grid/stages/*/*"))) == 2  # Seed 1 keeps its earlier stage.
+
+
+def test_the_jobs_of_an_array_end_in_the_table_of_one_process(corpus, tiny, runs, tmp_path):
+    cells = json.dumps([{"sources": ["C"], "target": name} for name in ("nowhere", "M", "I")])
+    args = ["protocol", "--recipes", tiny["multi_branch"], "--data.root", corpus, "--cells", cells]
+    Command([*args, "--run_dir", tmp_path / "one"]).wait(1)
+    args += ["--run_dir", tmp_path / "grid", "--cell"]
+    stop_at("best.pt", signal.SIGTERM, [*args, 1])
+    assert "waits for these cells: C_to_M, C_to_I" in Command([*args, 0]).wait(1).err
+    assert not (tmp_path / "grid" / "table.csv").exists()
+    jobs = [job.wait() for job in [Command([*args, cell]) for cell in (1, 2)]]
+    for message in ("continuing from step 2", "already trained"):
+        assert sum(message in job.err for job in jobs) == 1
+    for name in ("table.csv", "table.md", "runs.json"):
+        assert (tmp_path / "grid" / name).read_text() == (tmp_path / "one" / name).read_text()
+
+
+def test_each_process_gets_one_of_the_visible_gpus(monkeypatch, tmp_path):
+    runs = load_grid(["b"]).runs(tmp_path)
+    monkeypatch.setattr(jobs, "uses_cuda", lambda _: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7,2")
+    assert jobs._gpus(runs, 2) == ["5", "7"]
+    with pytest.raises(InputError, match="3 are visible"):
+        jobs._gpus(runs, 4)
+
+
+def test_cells_run_side_by_side(protocol, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "PROCESSES", SERVER)
+    cells = "[{sources: [C], target: M}, {sources: [M], target: C}]"
+    progress = protocol("--cells", cells, "--parallel", 2).err
+    assert progress.index("M_to_C starts") < progress.index("has ended")
+    first, second = table(tmp_path / "grid")
+    alone = json.loads((runs["multi_branch"] / "result.json").read_text())
+    assert float(first["threshold"]) == pytest.approx(alone["threshold"], abs=1e-3)
+    assert second["status"] == "ok"
+
+
+def test_a_superseded_stage_is_deleted(protocol, tmp_path):
+    cell = ("--cells", "[{sources: [C], target: M}]")
+    assert "max_time" in protocol(*cell, "--trainer.max_time", "00:00:00:00", fails=True).err
+    assert not (tmp_path / "grid" / "table.csv").exists()
+    (old,) = tmp_path.glob("grid/stages/*/*")
+    protocol(*cell, "--model.smcl_weight", 0.3)
+    assert not old.exists() and len(list(tmp_path.glob("grid/stages/*/*/best.pt"))) == 1
+
+
+def test_a_dry_run_numbers_the_cells(protocol):
+    listed = protocol("--leave_one_out", "[C, M]", "--dry_run")
+    assert [row["cell"] for row in listed.rows] == ["C", "M"]
+    assert "--cell takes 0 to 1: 0 is C, 1 is M." in listed.err
 
 
 def test_a_failed_cell_is_marked_and_the_others_still_run(protocol, corpus, tmp_path):
@@ -175,6 +231,9 @@ def test_names_stay_text_in_markdown_and_latex():
         (("--cells", "[{sources: [C]}]"), "A cell takes"),
         (("-c", "b", "--seeds", "[one]"), "whole numbers"),
         (("-c", "b", "--seeds", "[1, 1]"), "share a name"),
+        (("-c", "b", "--cell", 4), "0 to 3"),
+        (("-c", "b", "--cell", 0, "--restart"), "other jobs"),
+        (("-c", "b", "--parallel", 2, "--trainer.devices", 2), "one device"),
         (("-c", "b", "--baseline", "other"), "--baseline"),
         (("-c", "b", "--trainer.steps", 1), "trainer.steps"),
     ],

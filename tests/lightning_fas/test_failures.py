@@ -1,0 +1,151 @@
+"""Kills, full disks and exhausted memory lose nothing, and are reported plainly."""
+
+import resource
+import shutil
+import signal
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from data_modules import preparation
+from data_modules.cache import Cache
+from data_modules.catalog import Catalog
+from data_modules.faces import FaceCrops
+from data_modules.locks import TEMPORARY
+from data_modules.segments import Segments
+from data_modules.space import needed_bytes
+from lightning_fas import console
+from lightning_fas.modules import MultiBranch
+from tests.lightning_fas.processes import Command, signal_before_writing, stop_at
+
+
+def assert_same_results(folder, other):
+    for name in ("scores-dev.csv", "scores-test.csv", "result.json"):
+        assert (folder / name).read_text() == (other / name).read_text()
+    assert not [*folder.rglob(TEMPORARY), *folder.rglob("resume.ckpt")]
+
+
+@pytest.fixture
+def prepare_args(corpus, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAS_CACHE", str(tmp_path / "cache"))
+    return ["prepare", corpus / "casia_fasd", "-c", tiny["ensemble"]]
+
+
+def test_a_run_stopped_again_and_again_ends_as_if_it_never_was(cli, fit_args, tmp_path):
+    options = ("--model.alphas", "[1]", "--model.base_models", "[gru]", "--trainer.max_steps", 3)
+    cli(*fit_args("ensemble", tmp_path / "whole", *options))
+    args = fit_args("ensemble", tmp_path / "cut", *options)
+    stop_at("cnn*/best.pt", signal.SIGKILL, args)
+    assert "continuing from step 2" in stop_at("features.pt", signal.SIGKILL, args).err
+    assert "same command" in stop_at("gru*/resume.ckpt", signal.SIGTERM, args).err
+    stop_at("result.json", signal.SIGKILL, args)
+    cli(*args)
+    assert_same_results(tmp_path / "cut", tmp_path / "whole")
+
+
+def test_a_test_killed_before_its_result_continues(cli, runs, tmp_path):
+    args = ["test", "--ckpt_path", runs["multi_branch"] / "model.ckpt", "--run_dir", tmp_path]
+    stop_at("result.json", signal.SIGKILL, args)
+    assert "another run's" in cli(*args, "--data.target", "I", fails=True).err
+    assert "HTER" in cli(*args).out and not list(tmp_path.glob(TEMPORARY))
+
+
+def test_sigterm_inside_a_finaliser_still_stops_the_command():
+    class Doomed:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    def command():
+        Doomed()
+        time.sleep(30)
+
+    assert console.run(command) == 143
+
+
+def test_max_time_leaves_a_run_unfinished_and_is_no_change(cli, fit_args, runs, tmp_path):
+    args = fit_args("multi_branch", tmp_path)
+    assert "not finished" in cli(*args, "--trainer.max_time", "00:00:00:00", fails=True).err
+    assert not [*tmp_path.rglob("best.pt"), *tmp_path.glob("result.json")]
+    assert "continuing from step 2" in cli(*args, "--trainer.max_time", "00:01:00:00").err
+    assert_same_results(tmp_path, runs["multi_branch"])
+
+
+def test_edited_code_is_refused_by_name(cli, fit_args, runs, tmp_path, monkeypatch):
+    folder, read = shutil.copytree(runs["multi_branch"], tmp_path / "run"), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name == "smcl.py"))
+    refused = cli(*fit_args("multi_branch", folder), fails=True)
+    assert "the code of lightning_fas.losses.smcl" in refused.err
+
+
+def limit_files(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_a_full_disk_stops_training_plainly(fit_args, runs, tmp_path):
+    stopped = Command(fit_args("multi_branch", tmp_path), partial(limit_files, 200_000)).wait(1)
+    assert "File too large" in stopped.err and "Free some space" in stopped.err
+    assert not list(tmp_path.rglob("*.*pt"))
+
+
+def test_a_full_disk_stops_preparation_plainly(prepare_args):
+    stopped = Command(prepare_args, partial(limit_files, 20_000)).wait(1)
+    assert "Free some space" in stopped.err and "Cannot use" not in stopped.err
+
+
+@pytest.mark.parametrize(
+    ("error", "setting"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory"), "--data.batch_size"),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "--data.batch_size"),
+        (RuntimeError("DataLoader worker (pid 1) is killed by signal"), "--data.num_workers"),
+    ],
+)
+def test_out_of_memory_names_the_setting(cli, fit_args, tmp_path, monkeypatch, error, setting):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(MultiBranch, "forward", fail)
+    assert f"Lower {setting}" in cli(*fit_args("multi_branch", tmp_path), fails=True).err
+
+
+def test_a_killed_worker_is_reported_and_leaves_no_lock_or_litter(cli, prepare_args, tmp_path):
+    args = [*prepare_args, "--data.num_workers", 2]
+    stopped = Command(args, partial(signal_before_writing, "*.npz", signal.SIGKILL)).wait(1)
+    assert "--data.num_workers" in stopped.err and "among: casia_fasd/" in stopped.err
+    assert list(tmp_path.rglob(TEMPORARY))
+    assert "44 videos are ready" in cli(*args).err and not list(tmp_path.rglob(TEMPORARY))
+
+
+def print_builds():
+    build = Cache.build
+    Cache.build = lambda *args: print(args[1].record, flush=True) or build(*args)
+
+
+def test_jobs_on_one_cache_decode_each_video_once(prepare_args):
+    own = [*prepare_args, "--data.num_workers", 0]
+    jobs = [Command(args, print_builds) for args in (own, own, prepare_args, prepare_args)]
+    built = Counter(line for job in jobs for line in job.wait().out.splitlines())
+    assert len(built) == 44 and set(built.values()) == {1}
+    assert all("44 videos are ready" in job.err for job in jobs)
+
+
+def test_what_cannot_fit_is_refused_before_any_work(cli, prepare_args, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=500_000))
+    refused = cli(*prepare_args, fails=True).err
+    assert "44 videos will take about 1.4 MB of the 0.5 MB free" in refused
+    assert "$FAS_CACHE" in refused and not list(tmp_path.rglob("*.npz"))
+
+
+@pytest.mark.parametrize("product", [FaceCrops(128, frames=3), Segments(128, 3, "none")])
+def test_the_estimate_is_near_the_bytes_written(corpus, prepare_args, tmp_path, product):
+    wishes = {record: [product] for record in Catalog(corpus).open("C").records[:3]}
+    work = preparation.Preparation(Cache())
+    estimate = needed_bytes(work.pending(wishes))
+    work.prepare(wishes, workers=0)
+    written = sum(file.stat().st_size for file in tmp_path.rglob("*.npz"))
+    assert estimate == pytest.approx(written, rel=0.05)
