@@ -1,13 +1,14 @@
 """Filling the cache, on every core."""
 
 import logging
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from data_modules.cache import Cache, Cached, Video
 from data_modules.cores import cores_name, share, usable_cores
 from data_modules.digests import digest_of, file_digests
+from data_modules.errors import UnreadableError
 from data_modules.locks import BusyError, cache_lock
 from data_modules.progress import progress_bar
 from data_modules.records import Record
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 NO_FACE, UNREADABLE = "no_face", "unreadable"
 MAX_WORKERS = 32
+FEW = 32
+"""So few videos are prepared without a word on disk space, and without waiting for a turn."""
 
 Wishes = Mapping[Record, Sequence[Cached]]
 """The products wanted for each record. The first decides whether the record can be used."""
@@ -67,7 +70,7 @@ class Preparation:
     def prepare(self, wishes: Wishes, workers: int | None = None) -> dict[Record, Video]:
         jobs = self.pending(wishes)
         self.check(jobs)
-        failures = dict(self._fill(jobs, workers)) if jobs else {}
+        failures = self._fill(jobs, workers) if jobs else {}
         videos = self.identify(wishes)
         for record, video in videos.items():
             if record in failures:
@@ -84,23 +87,17 @@ class Preparation:
         self._summaries[key] = self._summaries.get(key) or self.cache.summary(video, product)
         return self._summaries[key]
 
-    def _fill(self, jobs: Sequence[Job], workers: int | None) -> Iterator[tuple[Record, str]]:
-        """Yield the failures. Videos that another process is at are left for last."""
-        if many := len(jobs) > MAX_WORKERS:
+    def _fill(self, jobs: Sequence[Job], workers: int | None) -> dict[Record, str]:
+        """Returns the failures. Videos that another process is at are left for last."""
+        if many := len(jobs) > FEW:
             log.info(f"{describe_space(jobs, self.cache)}.")
         turn = self._turn() if many and workers is None else nullcontext()
         workers = min(MAX_WORKERS, usable_cores()) if workers is None else workers
         with turn, progress_bar("Preparing", len(jobs), "video") as bar:
-            taken = []
-            for job, error in run_jobs(jobs, self.cache, workers, wait=False):
-                bar.update()
-                if isinstance(error, BusyError):
-                    taken.append(job)
-                elif error:
-                    yield job[0].record, str(error)
-            for job, error in run_jobs(taken, self.cache, workers, wait=True):
-                if error:
-                    yield job[0].record, str(error)
+            left = run_jobs(jobs, self.cache, workers, wait=False, tick=bar.update)
+            taken = [job for job, error in left if isinstance(error, BusyError)]
+            left += run_jobs(taken, self.cache, workers, wait=True, tick=bar.refresh)
+        return {job[0].record: str(e) for job, e in left if isinstance(e, UnreadableError)}
 
     def _turn(self) -> AbstractContextManager[None]:
         """Commands that would each use all of the same cores use them one after the other."""

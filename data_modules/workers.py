@@ -1,8 +1,9 @@
 """The processes that fill the cache, and share that work with any others."""
 
 import multiprocessing
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch.utils.data import DataLoader, Dataset, get_worker_info
@@ -13,27 +14,37 @@ from data_modules.locks import BusyError, cache_lock, remove_leftovers
 from data_modules.space import Job
 
 IDLE = -1
+NO_MEMORY = re.compile("out of memory|can't allocate|Insufficient memory|ALLOC_FAILED|bad_alloc")
+"""In the words of CUDA, torch, OpenCV, cuBLAS and C++."""
 
 
 def run_jobs(
-    jobs: Sequence[Job], cache: Cache, workers: int, wait: bool
-) -> Iterator[tuple[Job, Exception | None]]:
-    """Each job as it ends, with its UnreadableError, or unless we `wait` its BusyError."""
-    workers = min(workers, len(jobs))
+    jobs: Sequence[Job], cache: Cache, workers: int, wait: bool, tick: Callable[[], object]
+) -> list[tuple[Job, UnreadableError | BusyError]]:
+    """Returns the jobs that met an UnreadableError, or unless we `wait` a BusyError."""
+    workers, left = min(workers, len(jobs)), []
     tasks = _Tasks(jobs, cache, wait, workers)
     try:
-        for index, error in _pool(tasks, workers):
-            if error and not isinstance(error, UnreadableError | BusyError):
-                raise error
-            yield jobs[index], error
-    except (RuntimeError, MemoryError) as error:
-        if not (isinstance(error, MemoryError) or is_dead_worker(error)):
+        for index, failure in _pool(tasks, workers):
+            if isinstance(failure, UnreadableError | BusyError):
+                left.append((jobs[index], failure))
+            elif failure:
+                raise failure
+            tick()
+    except Exception as error:
+        if not (is_out_of_memory(error) or is_dead_worker(error)):
             raise
         raise InputError(
             "A preparation worker crashed or ran out of memory. Finished videos are kept. Lower "
             "--data.num_workers and run the command again. If that fails too, remove the video "
             f"at fault, which is among: {', '.join(tasks.in_progress())}."
         ) from error
+    return left
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return exhausted or (not isinstance(error, InputError) and bool(NO_MEMORY.search(str(error))))
 
 
 def is_dead_worker(error: BaseException) -> bool:

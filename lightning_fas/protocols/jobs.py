@@ -5,7 +5,8 @@ import multiprocessing
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -27,6 +28,7 @@ from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 PROCESSES = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 
 
@@ -76,7 +78,7 @@ def _gpus(runs: Sequence[Run], count: int) -> list[str]:
         return [""] * count
     if count > (found := torch.cuda.device_count()):
         raise InputError(f"--parallel {count} needs as many GPUs, and {found} are visible.")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible = os.environ.get(VISIBLE)
     return visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 
@@ -113,10 +115,23 @@ def _run_cells(cells: list[list[Run]], workspace: Workspace, gpus: Sequence[str]
 def _start(runs: list[Run], workspace: Workspace, gpus: Sequence[str], slot: int) -> BaseProcess:
     name, gpu = runs[0].cell.name, gpus[slot]
     log.info(f"{name} starts{f' on GPU {gpu}' if gpu else ''}.")
-    arguments = (runs, workspace.folder, workspace.started, gpu, slot, len(gpus))
+    arguments = (runs, workspace.folder, workspace.started, slot, len(gpus))
     process = PROCESSES.Process(None, _cell_process, name, arguments)
-    process.start()
+    with _visible(gpu):
+        process.start()
     return process
+
+
+@contextmanager
+def _visible(gpu: str) -> Iterator[None]:
+    """CUDA reads the variable once, which in the new process may be during an import."""
+    before = os.environ.get(VISIBLE)
+    os.environ[VISIBLE] = gpu
+    try:
+        yield
+    finally:
+        del os.environ[VISIBLE]
+        os.environ.update({} if before is None else {VISIBLE: before})
 
 
 def _log_end(process: BaseProcess) -> None:
@@ -126,10 +141,7 @@ def _log_end(process: BaseProcess) -> None:
         log.info(f"{process.name} has {'stopped' if process.exitcode else 'ended'}.")
 
 
-def _cell_process(
-    runs: list[Run], folder: Path, started: float, gpu: str, slot: int, slots: int
-) -> None:
-    os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+def _cell_process(runs: list[Run], folder: Path, started: float, slot: int, slots: int) -> None:
     share.index, share.count = slot, slots
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(usable_cores())

@@ -90,7 +90,7 @@ class Experiment:
         return None if self.config.restart else on_main(self.stored_result)
 
     def stored_result(self) -> dict[str, Any] | None:
-        self.folder.check(self.identity)
+        self.folder.check(self.identity, self.workspace.stages)
         needed = [run_folder.MODEL, run_folder.DEV_SCORES]
         needed += [run_folder.TEST_SCORES] if self.data.target else []
         whole = all((self.folder.path / name).exists() for name in needed)
@@ -146,8 +146,7 @@ class Experiment:
     def _claim_folder(self) -> None:
         if self.config.restart:
             self.discard()
-        names = [place.relative_to(self.workspace.stages).as_posix() for place in self.places]
-        self.folder.claim(self.identity, names)
+        self.folder.claim(self.identity, self.workspace.stages, self.places)
         write_text(self.folder.path / run_folder.CONFIG, to_yaml(self._portable_settings()))
 
     def _train(self, model: AntiSpoofingModule, session: Session) -> ModelFile:

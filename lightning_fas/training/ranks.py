@@ -31,7 +31,7 @@ GRACE = timedelta(seconds=10)
 """How long ranks that stop for the same reason may lag behind each other."""
 FOREVER = timedelta(days=365)
 BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
-LOST = "Another rank has stopped; its own message says why. The same command continues from here."
+LOST = "Another rank has failed or was killed. The same command continues from here."
 
 
 def _group(timeout: timedelta) -> Any:
@@ -116,7 +116,7 @@ def in_lockstep() -> Iterator[None]:
     except (InputError, OSError) as error:
         if _world:
             try:
-                distributed.barrier(_world.failures)
+                distributed.all_reduce(torch.zeros(1), group=_world.failures)
                 _world.shared_error = error
             except RuntimeError:
                 _world.out_of_step = True
@@ -163,6 +163,8 @@ def _gather(value: T) -> list[T]:
 
 def _check_launch(trainer: Trainer) -> None:
     """Lightning would wait for ranks that never come, or let each process train alone."""
+    if _world and trainer.world_size != world_size():
+        raise InputError(f"This script has started {world_size()} ranks. Use them for every run.")
     slurm = SLURMEnvironment.detect()
     started = os.environ.get("WORLD_SIZE") if "LOCAL_RANK" in os.environ else None
     started = started or (os.environ["SLURM_NTASKS"] if slurm else "1")
@@ -185,11 +187,11 @@ def _connect(trainer: Trainer) -> _World:
     try:
         with quiet_lightning():
             strategy.launcher.launch(strategy.setup_environment)
-    except (ValueError, distributed.DistError) as error:
+        world = _World(trainer.local_rank, list(strategy.launcher.procs))
+    except (ValueError, RuntimeError) as error:
         _end(strategy.launcher.procs)
         raise InputError(f"The ranks cannot connect: {error}") from error
     # Lightning kills this process when a child fails, even in the middle of saying why.
-    world = _World(trainer.local_rank, list(strategy.launcher.procs))
     strategy.launcher.procs.clear()
     if not is_main_process():
         logging.disable(logging.WARNING)

@@ -44,7 +44,7 @@ class RunFolder:
             raise InputError(f"{file} was written by a newer release. Upgrade lightning_fas.")
         return content
 
-    def check(self, identity: Mapping[str, Any]) -> None:
+    def check(self, identity: Mapping[str, Any], stages: Path) -> None:
         """Refuse a folder that holds work done with other settings, data or code."""
         stored = self.read(IDENTITY)
         found = [name for name in (*OUTPUTS, CONFIG) if (self.path / name).exists()]
@@ -52,7 +52,8 @@ class RunFolder:
             raise ChangedError(
                 f"{self.path} holds a {found[0]} that fit did not write. Choose another --run_dir."
             )
-        has_work = set(found) - {CONFIG} or any(self.path.glob(f"{STAGES}/*/*/*.*pt"))
+        weights = (file for name in self.stage_names() for file in (stages / name).glob("*.*pt"))
+        has_work = set(found) - {CONFIG} or any(weights)
         if stored is not None and has_work and stored != identity:
             changes = [
                 f"  {key}: {stored.get(key)} -> {identity.get(key)}"
@@ -72,9 +73,10 @@ class RunFolder:
             for name in (STAGES, FIGURES):
                 shutil.rmtree(self.path / name, ignore_errors=True)
 
-    def claim(self, identity: Mapping[str, Any], stage_names: Sequence[str]) -> None:
-        self.check(identity)
-        for name, content in ((IDENTITY, identity), (STAGE_LIST, {STAGES: stage_names})):
+    def claim(self, identity: Mapping[str, Any], stages: Path, places: Sequence[Path]) -> None:
+        self.check(identity, stages)
+        names = [place.relative_to(stages).as_posix() for place in places]
+        for name, content in ((IDENTITY, identity), (STAGE_LIST, {STAGES: names})):
             write_text(self.path / name, json.dumps(content, indent=2) + "\n")
 
     def stage_names(self) -> list[str]:

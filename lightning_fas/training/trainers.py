@@ -2,14 +2,12 @@
 
 import logging
 import os
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
@@ -19,7 +17,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import distributed
 
 from data_modules.errors import InputError
-from data_modules.workers import is_dead_worker
+from data_modules.workers import is_dead_worker, is_out_of_memory
 from lightning_fas.modules.precision import fastest_precision, uses_cuda
 from lightning_fas.training.config import add_trainer_arguments
 from lightning_fas.training.progress import Progress
@@ -27,7 +25,6 @@ from lightning_fas.training.sync_batch_norm import TimmSyncBatchNorm
 
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 PRECISIONS = ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed")
-OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED|bad_alloc")
 
 
 def is_main_process() -> bool:
@@ -96,7 +93,7 @@ def scoring_trainer(settings: Mapping[str, Any], title: str) -> Trainer:
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's tips, which do not apply here, and explain running out of memory."""
+    """Hide Lightning's tips, which do not apply here, and explain what a user can put right."""
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels = [logger.level for logger in loggers]
     try:
@@ -105,9 +102,12 @@ def quiet_lightning() -> Iterator[None]:
             for logger in loggers:
                 logger.setLevel(logging.WARNING)
             yield
+    except (InputError, OSError) as error:
+        if "Original Traceback" in str(error):  # A loader worker's, with its cause at the end.
+            raise InputError(str(error).strip().rpartition("\n")[2].partition(": ")[2]) from error
+        raise
     except (RuntimeError, MemoryError) as error:
-        exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError)
-        if exhausted or OUT_OF_MEMORY.search(str(error)):
+        if is_out_of_memory(error):
             raise InputError("Out of memory. Lower --data.batch_size.") from error
         if is_dead_worker(error) or "shared memory" in str(error):
             raise InputError(

@@ -137,7 +137,7 @@ def test_a_rank_that_fails_alone_leaves_no_other_waiting(fit_args, runs, tmp_pat
     args += ["--trainer.num_nodes", 2]
     survivor, killed = Command(args, **main), Command(args, die_in_training, **other)
     killed.wait(-signal.SIGKILL)
-    assert "Another rank has stopped" in survivor.wait(1).err
+    assert "Another rank has failed" in survivor.wait(1).err
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "slurm"])

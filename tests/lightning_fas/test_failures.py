@@ -17,6 +17,7 @@ from data_modules.cache import Cache
 from data_modules.catalog import Catalog
 from data_modules.faces import FaceCrops
 from data_modules.locks import TEMPORARY
+from data_modules.readers import CacheReader
 from data_modules.segments import Segments
 from data_modules.space import needed_bytes
 from lightning_fas import console
@@ -111,6 +112,15 @@ def test_out_of_memory_names_the_setting(cli, fit_args, tmp_path, monkeypatch, e
 
     monkeypatch.setattr(MultiBranch, "forward", fail)
     assert f"Lower {setting}" in cli(*fit_args("multi_branch", tmp_path), fails=True).err
+
+
+def test_a_loader_workers_error_arrives_without_its_traceback(cli, fit_args, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr(CacheReader, "__call__", fail)
+    failed = cli(*fit_args("multi_branch", tmp_path, "--data.num_workers", 1), fails=True)
+    assert "error: [Errno 5] Input/output error" in failed.err
 
 
 def test_a_killed_worker_is_reported_and_leaves_no_lock_or_litter(cli, prepare_args, tmp_path):

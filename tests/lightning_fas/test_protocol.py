@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import signal
 from collections import Counter
@@ -127,6 +128,9 @@ def test_each_process_gets_one_of_the_visible_gpus(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7,2")
     assert jobs._gpus(runs, 2) == ["5", "7"]
+    with jobs._visible("7"):
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "5,7,2"
     with pytest.raises(InputError, match="3 are visible"):
         jobs._gpus(runs, 4)
 
@@ -142,11 +146,13 @@ def test_cells_run_side_by_side(protocol, runs, tmp_path, monkeypatch):
     assert second["status"] == "ok"
 
 
-def test_a_superseded_stage_is_deleted(protocol, tmp_path):
+def test_a_cut_run_is_guarded_and_its_stage_deleted_once_superseded(protocol, tmp_path):
     cell = ("--cells", "[{sources: [C], target: M}]")
     assert "max_time" in protocol(*cell, "--trainer.max_time", "00:00:00:00", fails=True).err
     assert not (tmp_path / "grid" / "table.csv").exists()
     (old,) = tmp_path.glob("grid/stages/*/*")
+    assert "smcl_weight: 0.1 -> 0.3" in protocol(*cell, "--model.smcl_weight", 0.3, fails=True).err
+    shutil.rmtree(tmp_path / "grid" / "tiny_multi_branch")
     protocol(*cell, "--model.smcl_weight", 0.3)
     assert not old.exists() and len(list(tmp_path.glob("grid/stages/*/*/best.pt"))) == 1
 
