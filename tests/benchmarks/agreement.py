@@ -19,15 +19,15 @@ from lightning_fas.modules.model_file import ModelFile
 from tests.benchmarks import plain_prediction, plain_preparation
 
 
-def crop_overlap(path):
-    """The least IoU of our box with default MTCNN's at full size, over the frames that we keep."""
+def crop_overlaps(path):
+    """The IoU of our box with default MTCNN's at full size, in each frame that we keep."""
     clip = open_clip([path])
     ours = {int(item["frame"]): item["box"] for item in extract(clip, [FaceCrops()])[0].items}
     plain = [
         plain_preparation.find_face(f[..., ::-1].copy()) for _, f in clip.frames(ours.__contains__)
     ]
     corners = box_convert(torch.tensor(np.stack(list(ours.values()))), "xywh", "xyxy")
-    return box_iou(corners, torch.tensor(np.stack(plain))).diag().min().item()
+    return box_iou(corners, torch.tensor(np.stack(plain))).diag().numpy()
 
 
 def blend_difference(path, matcher):
@@ -51,7 +51,8 @@ def main():
     options = parser.parse_args()
     rows = []
     for path in options.videos:
-        row = {"path": path.name, "crop_overlap": crop_overlap(path)}
+        overlaps = crop_overlaps(path)
+        row = {"path": path.name, "median_iou": np.median(overlaps), "least_iou": overlaps.min()}
         row |= {matcher: blend_difference(path, matcher) for matcher in ("flow", "freak")}
         for k, checkpoint in enumerate(options.ckpt_path):
             row[f"ours_{k}"], row[f"baseline_{k}"] = scores(path, checkpoint)

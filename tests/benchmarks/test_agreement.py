@@ -21,7 +21,7 @@ def clip(request, tmp_path_factory):
 
 
 def test_crops_overlap(clip):
-    assert agreement.crop_overlap(clip) > 0.75
+    assert agreement.crop_overlaps(clip).min() > 0.75
 
 
 @needs_freak
