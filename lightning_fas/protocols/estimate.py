@@ -13,7 +13,8 @@ from data_modules.files import is_image
 from data_modules.preparation import Preparation, Wishes
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.ranks import in_lockstep, on_main, require_same, world_size
+from lightning_fas.training.ranks import in_lockstep, on_main, world_size
+from lightning_fas.training.scoring import require_same_videos
 from lightning_fas.training.trainers import HARDWARE, new_trainer
 
 SAMPLE = 4
@@ -53,7 +54,7 @@ def step_seconds(module: AntiSpoofingModule, experiment: Experiment) -> float:
     sample = train[:: max(1, len(train) // SAMPLE)]
     wishes = {record: data.products(record, training=True) for record in sample}
     videos = [video for video in data.preparation.prepare(wishes, 0).values() if video.count]
-    require_same([(video.digest, video.count) for video in videos], "the videos that they can read")
+    require_same_videos(videos)
     if not videos:
         return 0.0
     trainer = experiment.settings["trainer"]

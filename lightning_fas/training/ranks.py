@@ -76,18 +76,23 @@ def connected(settings: Mapping[str, Any]) -> Iterator[None]:
 def together() -> Iterator[None]:
     """Leave the block with the other ranks. A user's error on one is raised on all."""
     try:
-        error = None
-        try:
+        with _telling_others():
             yield
-        except (InputError, OSError) as own:
-            if is_shared(own) or (_world and _world.out_of_step):
-                raise
-            error = own
-        _exchange(error=error)
-    except (InputError, OSError) as shared:
-        if is_shared(shared):
-            _gather(None)  # The main rank has more to unwind.
+    except (InputError, OSError) as error:
+        if is_shared(error):
+            _gather(None)  # The main rank has more to unwind, and must not be left behind.
         raise
+
+
+@contextmanager
+def _telling_others() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        if _world and not _world.out_of_step and not is_shared(error):
+            _exchange(error=error)
+        raise
+    _exchange()
 
 
 def on_main(action: Callable[[], T]) -> T:

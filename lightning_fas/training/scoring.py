@@ -1,6 +1,6 @@
 """Scoring videos, and turning the scores into score files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,13 @@ class _Pass(LightningModule):
 
 
 def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> None:
-    """Ranks refer to an item by its position, so each must have prepared the very same."""
     data.prepare(names)
-    items = [(video.digest, video.count) for name in names for video in data.videos[name]]
+    require_same_videos(video for name in names for video in data.videos[name])
+
+
+def require_same_videos(videos: Iterable[Video]) -> None:
+    """Ranks refer to an item by its position, so each must have prepared the very same."""
+    items = [(video.digest, video.count) for video in videos]
     require_same(digest_of(items), "the videos that they can read")
 
 

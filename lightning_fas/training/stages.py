@@ -121,7 +121,12 @@ class Stages:
         return new_trainer(settings, name, callbacks, self._loggers(name))
 
     def _start(
-        self, name: str, module: Module, data: VideoLoaders, resume: Path, trainer: Trainer
+        self,
+        name: str,
+        module: AntiSpoofingModule,
+        data: VideoLoaders,
+        resume: Path,
+        trainer: Trainer,
     ) -> Path | None:
         """Set out from the resume point, whose path is returned, or from pretrained weights."""
         point = load_tensors(resume)

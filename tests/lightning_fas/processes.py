@@ -28,10 +28,14 @@ class Command:
         self.process = SERVER.Process(target=_run, args=call)
         self.process.start()
 
+    def read(self, stream):
+        file = Path(self.log.name, str(stream))
+        return file.read_text() if file.exists() else ""
+
     def wait(self, code=0):
         self.process.join(120)
         self.process.kill()
-        self.out, self.err = (Path(self.log.name, name).read_text() for name in "12")
+        self.out, self.err = self.read(1), self.read(2)
         self.log.cleanup()
         assert self.process.exitcode == code and "Traceback" not in self.err, self.err
         return self

@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+from datetime import timedelta
+from functools import partial
 
 import pytest
 import torch
@@ -18,6 +20,7 @@ from data_modules.transforms.augmentation import Augmentation
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
+from lightning_fas.training import ranks
 from lightning_fas.training.callbacks import Resumable
 from lightning_fas.training.config import load_config
 from tests.lightning_fas.processes import LOOPBACK, Command, launched
@@ -77,8 +80,8 @@ def on_two_ranks(launcher, args, nodes=2, code=0, **second):
     """Run a command as `launcher` would. `second` is what sets the second rank apart."""
     args = [*args, "--trainer.num_nodes", nodes, "--trainer.devices", 2 // nodes]
     first, other = launched(launcher, nodes)
-    ranks = [Command(args, **first), Command([*args, *second.pop("more", ())], **other, **second)]
-    return [rank.wait(code) for rank in ranks]
+    both = [Command(args, **first), Command([*args, *second.pop("more", ())], **other, **second)]
+    return [rank.wait(code) for rank in both]
 
 
 @pytest.mark.parametrize(
@@ -123,21 +126,43 @@ def test_ranks_validate_and_run_a_grid_past_a_diverging_variant(runs, corpus, ti
     assert plain == "ok" and "NaN" in wild
 
 
-def die_in_training():
-    Resumable.on_train_epoch_start = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+def at_first_epoch(action):
+    ranks.GRACE = timedelta(seconds=2)
+    Resumable.on_train_epoch_start = lambda *_: action()
 
 
-def test_a_rank_that_fails_alone_leaves_no_other_waiting(fit_args, runs, tmp_path):
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def run_out_of_memory():
+    raise MemoryError
+
+
+def test_a_rank_with_other_data_or_settings_stops_both(fit_args, runs, tmp_path):
     args = fit_args("multi_branch", tmp_path)
     lost = on_two_ranks("slurm", args, code=1, more=("--data.root", tmp_path / "unmounted"))
     assert all("On rank 1" in rank.err and "unmounted" in rank.err for rank in lost)
     first, _ = on_two_ranks("slurm", args, code=1, more=("--data.flip", 0))
     assert "differ in their settings" in first.err
-    main, other = launched("slurm")
-    args += ["--trainer.num_nodes", 2]
-    survivor, killed = Command(args, **main), Command(args, die_in_training, **other)
-    killed.wait(-signal.SIGKILL)
-    assert "Another rank has failed" in survivor.wait(1).err
+
+
+@pytest.mark.parametrize(
+    ("survivor", "victim", "code", "message"),
+    [
+        (os.getpid, run_out_of_memory, 1, "--data.batch_size"),
+        (signal.pause, die, -signal.SIGKILL, ""),  # Stuck for good, as it would be in NCCL.
+    ],
+)
+def test_a_rank_lost_in_training_ends_the_other(
+    fit_args, runs, tmp_path, survivor, victim, code, message
+):
+    args = fit_args("multi_branch", tmp_path, "--trainer.num_nodes", 2)
+    first, second = (
+        Command(args, partial(at_first_epoch, action), **variables)
+        for action, variables in zip((survivor, victim), launched("slurm"), strict=True)
+    )
+    assert message in second.wait(code).err and "Another rank has failed" in first.wait(1).err
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "slurm"])

@@ -144,6 +144,16 @@ def test_jobs_on_one_cache_decode_each_video_once(prepare_args):
     assert all("44 videos are ready" in job.err for job in jobs)
 
 
+def test_commands_on_the_same_cores_take_turns(prepare_args, tmp_path):
+    with preparation.Preparation(Cache())._turn():
+        job = Command(prepare_args)
+        while "Waiting for another command" not in job.read(2):
+            assert job.process.is_alive()
+            time.sleep(0.05)
+        assert not list(tmp_path.rglob("*.npz"))
+    assert "44 videos are ready" in job.wait().err
+
+
 def test_what_cannot_fit_is_refused_before_any_work(cli, prepare_args, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=500_000))
     refused = cli(*prepare_args, fails=True).err

@@ -1,4 +1,5 @@
 import csv
+import errno
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from lightning_fas.protocols import jobs
 from lightning_fas.protocols.grid import load_grid
 from lightning_fas.protocols.published import published_figure
 from lightning_fas.protocols.rows import summary_rows
+from lightning_fas.training import results
 from lightning_fas.training.stages import Stages
 from tests.lightning_fas.processes import SERVER, Command, stop_at
 
@@ -155,6 +157,16 @@ def test_a_cut_run_is_guarded_and_its_stage_deleted_once_superseded(protocol, tm
     shutil.rmtree(tmp_path / "grid" / "tiny_multi_branch")
     protocol(*cell, "--model.smcl_weight", 0.3)
     assert not old.exists() and len(list(tmp_path.glob("grid/stages/*/*/best.pt"))) == 1
+
+
+def test_a_full_disk_stops_the_grid_and_marks_no_run_failed(protocol, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(results, "write_text", full)
+    stopped = protocol("--cells", "[{sources: [C], target: M}]", fails=True)
+    assert "error: [Errno 28] No space left on device. Free some space" in stopped.err
+    assert not [*tmp_path.rglob("error.log"), *tmp_path.rglob("table.csv")]
 
 
 def test_a_dry_run_numbers_the_cells(protocol):
