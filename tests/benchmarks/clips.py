@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from pathlib import Path
 
 import av
 import cv2
@@ -48,7 +47,7 @@ def write_clip(path, codec, size, frames, seed):
     return path
 
 
-def write_dataset(folder: Path, size, frames, subjects):
+def write_dataset(folder, size, frames, subjects):
     """A dataset for each codec, with both labels for each subject. The last subject is dev."""
     jobs = []
     for codec, (suffix, *_) in CODECS.items():

@@ -1,28 +1,37 @@
 """Each piece of work, done our way and the plain way. A call times one, imports left out."""
 
+import json
 import os
+import platform
+import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import cv2
+import scipy.spatial  # noqa: F401  Both sides would import it while they are timed.
 import torch
 from pytorch_lightning import Callback
-from scipy import spatial  # noqa: F401
 
 from data_modules.cache import Cache
 from data_modules.catalog import Catalog
+from data_modules.cores import usable_cores
+from data_modules.datamodule import AntiSpoofingData
 from data_modules.depth import DepthMaps
 from data_modules.faces import FaceCrops
-from data_modules.preparation import prepare, usable_cores
+from data_modules.preparation import prepare
 from data_modules.segments import Segments
+from data_modules.weights import face_mesh
 from lightning_fas import Detector
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
+from lightning_fas.modules.precision import fastest_precision
 from lightning_fas.training.config import load_config
-from lightning_fas.training.experiment import Experiment, fit
+from lightning_fas.training.experiment import fit
 from lightning_fas.training.stacking import assign_folds
 from tests.benchmarks import plain_prediction, plain_preparation, plain_training
+from tests.benchmarks.clips import write_dataset
 
 ON_GPU = torch.cuda.is_available()
 WORKERS = min(8, usable_cores())
@@ -30,6 +39,35 @@ WORKERS = min(8, usable_cores())
 MULTI_BRANCH = (25, 10, 60) if ON_GPU else (8, 1, 3)
 ENSEMBLE = (32, 0, 150) if ON_GPU else (16, 0, 6)
 UNTRAINED = {"pretrained": False}  # The same arithmetic, with no download.
+WAITS = "[_TrainingEpochLoop].train_dataloader_next"
+
+
+def main():
+    """Answer one `call`. Peak memory is that of the largest process."""
+    name, work, *args = json.loads(sys.argv[1])
+    answer = globals()[name](Path(work), *args)
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(who).ru_maxrss for who in processes)
+    answer["peak_memory_mb"] = peak >> (20 if sys.platform == "darwin" else 10)
+    if torch.cuda.is_initialized():
+        answer["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved() >> 20
+    Path(work, "answer.json").write_text(json.dumps(answer))
+
+
+def set_up(work, sizes):
+    face_mesh()
+    Segments(matcher="freak").check()
+    for name, settings in sizes.items():
+        write_dataset(work / name, *settings)
+    hardware = {
+        "cpu": torch.cpu.get_capabilities().get("cpu_name", platform.machine()),
+        "cores": usable_cores(),
+        "gpu": torch.cuda.get_device_name() if ON_GPU else None,
+        "training_precision": fastest_precision("auto"),
+        "torch": torch.__version__,
+        "opencv": cv2.__version__,
+    }
+    return {"hardware": hardware}
 
 
 def timed(work, *args):
@@ -38,45 +76,47 @@ def timed(work, *args):
     return time.perf_counter() - start
 
 
-def records_of(folder):
-    return Catalog().open(str(folder)).records
+def records_of(work, *folders):
+    return [record for folder in folders for record in Catalog().open(str(work / folder)).records]
 
 
-def new_config(recipe, datasets, work, plan, model=(), **trainer):
-    batch_size, warm_up, steps = plan
-    data = {"sources": datasets, "batch_size": batch_size, "epoch_steps": warm_up + steps}
+def dumps_of(work, records):
+    return [work / "dumps" / r.root.parent.name / Path(r.path).stem for r in records]
+
+
+def new_config(recipe, work, folders, plan, **trainer):
+    batch_size, steps = plan[0], plan[1] + plan[2]
+    sources = [work / folder for folder in folders]
     return load_config(
         recipe,
-        model={"init_args": UNTRAINED | dict(model)},
-        data=data,
-        trainer={"max_steps": warm_up + steps, "enable_progress_bar": False, **trainer},
+        model={"init_args": UNTRAINED},
+        data={"sources": sources, "batch_size": batch_size, "epoch_steps": steps},
+        trainer={"max_steps": steps, "enable_progress_bar": False, **trainer},
         run_dir=work / recipe,
     )
 
 
 def new_model(recipe):
     changes = UNTRAINED | ({"cached_copies": None} if "recommended" in recipe else {})
-    torch.manual_seed(0)
     settings = load_config(recipe, model={"init_args": changes}).settings["model"]
     return build(AntiSpoofingModule, settings)
 
 
 def prepare_ours(work, folder, matcher):
-    """Each call starts from an empty cache."""
     os.environ["FAS_CACHE"] = tempfile.mkdtemp(dir=work)
-    crops, records = FaceCrops(), records_of(folder)
+    crops = FaceCrops()
     products = [crops, Segments(matcher=matcher), DepthMaps(crops)]
-    wishes = {record: products[: 2 + record.is_live] for record in records}
-    return {"seconds": timed(prepare, wishes, Cache())}
+    wishes = {record: products[: 2 + record.is_live] for record in records_of(work, folder)}
+    return {"seconds": timed(prepare, wishes, Cache()), "videos": len(wishes)}
 
 
 def prepare_plain(work, folder):
-    paths = [record.files[0] for record in records_of(folder)]
-    out = work / "dumps" / folder.parent.name
+    paths = [record.files[0] for record in records_of(work, folder)]
+    out = work / "dumps" / Path(folder).parent
     return {"seconds": timed(plain_preparation.dump_videos, paths, out, usable_cores())}
 
 
-class TimeIsUp(Exception):
+class Measured(Exception):
     pass
 
 
@@ -90,46 +130,33 @@ class Stopwatch(Callback):
             self.start = time.perf_counter()
         elif trainer.global_step == warm_up + steps:
             seconds = time.perf_counter() - self.start
-            waits = trainer.profiler.recorded_durations[
-                "[_TrainingEpochLoop].train_dataloader_next"
-            ]
-            raise TimeIsUp({"seconds": seconds, "data_wait": sum(waits[warm_up:]) / seconds})
+            waited = sum(trainer.profiler.recorded_durations[WAITS][warm_up:])
+            raise Measured({"seconds": seconds, "data_wait": waited / seconds})
 
 
-def train_multi_branch_ours(work, datasets):
-    watch = [{"class_path": f"{__name__}.Stopwatch"}]
+def train_multi_branch_ours(work, *folders):
+    watch = {"callbacks": [{"class_path": f"{__name__}.Stopwatch"}], "profiler": "simple"}
     try:
-        fit(
-            new_config(
-                "multi_branch", datasets, work, MULTI_BRANCH, callbacks=watch, profiler="simple"
-            )
-        )
-    except TimeIsUp as stop:
+        fit(new_config("multi_branch", work, folders, MULTI_BRANCH, **watch))
+    except Measured as stop:
         return stop.args[0] | {"batch_size": MULTI_BRANCH[0], "steps": MULTI_BRANCH[2]}
 
 
-def dumps_of(work, records):
-    return [work / "dumps" / r.root.parent.name / Path(r.path).stem for r in records]
-
-
-def train_multi_branch_plain(work, datasets):
+def train_multi_branch_plain(work, *folders):
     batch_size, warm_up, steps = MULTI_BRANCH
-    folders = dumps_of(work, [record for folder in datasets for record in records_of(folder)])
-    ends = plain_training.train_multi_branch(
-        new_model("multi_branch"), folders, batch_size, warm_up + steps, WORKERS
-    )
+    model, dumps = new_model("multi_branch"), dumps_of(work, records_of(work, *folders))
+    ends = plain_training.train_multi_branch(model, dumps, batch_size, warm_up + steps, WORKERS)
     return {"seconds": ends[-1] - ends[warm_up - 1]}
 
 
-def fit_ensemble_ours(work, datasets):
-    config = new_config("ensemble", datasets, work, ENSEMBLE)
-    wishes = {record: [Segments()] for folder in datasets for record in records_of(folder)}
-    prepare(wishes, Cache())
-    return {"seconds": timed(fit, config), "batch_size": ENSEMBLE[0], "steps": ENSEMBLE[2]}
+def fit_ensemble_ours(work, *folders):
+    prepare({record: [Segments()] for record in records_of(work, *folders)}, Cache())
+    seconds = timed(fit, new_config("ensemble", work, folders, ENSEMBLE))
+    return {"seconds": seconds, "batch_size": ENSEMBLE[0], "steps": ENSEMBLE[2]}
 
 
-def fit_ensemble_plain(work, datasets):
-    data = Experiment(new_config("ensemble", datasets, work, ENSEMBLE)).data
+def fit_ensemble_plain(work, *folders):
+    data = AntiSpoofingData([str(work / folder) for folder in folders])
     start, model = time.perf_counter(), new_model("ensemble")
     fold_of = assign_folds(model, data, data.splits.train)
     folds = [dumps_of(work, [r for r in fold_of if fold_of[r] == k]) for k in range(model.folds)]
@@ -139,16 +166,18 @@ def fit_ensemble_plain(work, datasets):
     return {"seconds": time.perf_counter() - start}
 
 
-def predict(score, paths):
-    score(paths[-1])  # Loads the detector and warms the kernels.
-    return {"seconds": sum(times := [timed(score, path) for path in paths]), "each": times}
+def predict(score, work, folders):
+    paths = {folder: records_of(work, folder)[0].files[0] for folder in folders}
+    score(paths[folders[-1]])  # Loads the face detector and warms the kernels.
+    times = {folder: timed(score, path) for folder, path in paths.items()}
+    return {"seconds": sum(times.values()), "clips": times}
 
 
-def predict_ours(work, recipe, paths):
-    return predict(Detector(new_model(recipe).to(plain_training.DEVICE)), paths)
+def predict_ours(work, recipe, *folders):
+    return predict(Detector(new_model(recipe).to(plain_training.DEVICE)), work, folders)
 
 
-def predict_plain(work, recipe, paths):
+def predict_plain(work, recipe, *folders):
     cv2.setNumThreads(-1)  # Importing our models turned OpenCV's threads off.
     model = new_model(recipe).to(plain_training.DEVICE).eval()
-    return predict(lambda path: plain_prediction.score(model, path), paths)
+    return predict(lambda path: plain_prediction.score(model, path), work, folders)
