@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import io
+import sys
 from collections.abc import Sequence
 from itertools import islice
 
@@ -38,6 +40,8 @@ def main(args: Sequence[str]) -> int:
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="add --help for more")
     command = parser.parse_args(args[:1]).command
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would redirect in its code page.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     module = f"{__name__}.{command.replace('-', '_')}"
     return console.run(lambda: importlib.import_module(module).main(list(args[1:])))
 

@@ -125,7 +125,7 @@ def _read(name: str) -> dict[str, Any]:
     path = find_config(name)
     try:
         content = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as recipes: [multi_branch].")

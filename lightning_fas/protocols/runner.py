@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from data_modules.downloads import fetch
 from data_modules.errors import InputError
 from data_modules.files import write_text
 from data_modules.locks import BusyError
 from lightning_fas.console import SIGNALS, is_full_disk, unmasked
+from lightning_fas.modules.pretrained import needed_by
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.protocols.plan import Plan
 from lightning_fas.training.callbacks import OutOfTimeError
@@ -70,12 +72,9 @@ class Runner:
     def plan(self, restart: bool, estimate: bool = True) -> None:
         """Find the runs that are left and can work, and prepare their videos."""
         plan, preparation = Plan(timed=estimate), self.workspace.preparation
-        for outcome in self.outcomes:
+        for outcome, experiment in self._unfinished(restart):
             with _recording_failure(outcome):
-                experiment = Experiment(outcome.run.config, self.workspace)
-                outcome.result = None if restart else experiment.finished()
-                if outcome.pending:
-                    plan.add(outcome.run.recipe, experiment)
+                plan.add(outcome.run.recipe, experiment)
             if outcome.pending:
                 self._todo.append((outcome, experiment))
         if not self._todo:
@@ -88,6 +87,22 @@ class Runner:
                 counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
                 log.info(f"{counts} {plan.estimate(preparation)}")
             preparation.prepare(plan.wishes, plan.workers)
+
+    def _unfinished(self, restart: bool) -> list[tuple[Outcome, Experiment]]:
+        """Their pretrained models are fetched together, so that one message lists the missing."""
+        left, needs = [], {}
+        for outcome in self.outcomes:
+            with _recording_failure(outcome):
+                experiment = Experiment(outcome.run.config, self.workspace)
+                outcome.result = None if restart else experiment.finished()
+                if outcome.pending and outcome.run.recipe not in needs:
+                    data = experiment.settings["data"]
+                    needs[outcome.run.recipe] = needed_by(experiment.new_model(), data)
+            if outcome.pending:
+                left.append((outcome, experiment))
+        with together():
+            fetch(model for need in needs.values() for model in need)
+        return left
 
     def _discard(self) -> None:
         for _, experiment in self._todo:

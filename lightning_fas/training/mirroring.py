@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from data_modules.datamodule import AntiSpoofingData
-from lightning_fas.evaluation.mistakes import worst_mistakes
+from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.tracking.charts import log_faces, log_result
 from lightning_fas.tracking.session import Session, WandbSettings, open_session
@@ -49,8 +49,8 @@ def _mistakes(
     videos = {video.record.path: video for video in data.test}
     pictures = []
     for row in worst_mistakes(file, threshold):
-        video = videos[row["test_label"].removeprefix("./")]
+        video = videos[row["test_label"]]
         item = data.cache.read(video, data.inputs.product, 0)
         caption = f"{video.record.path}: {video.record.label}, scored {row['score']:.2f}"
-        pictures.append((item["crop"] if "crop" in item else item["first"], caption))
+        pictures.append((picture_of(item), caption))
     return pictures

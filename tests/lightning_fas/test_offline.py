@@ -46,12 +46,15 @@ def test_fit_lists_every_missing_model(cli, fit_args, models, disconnect, tmp_pa
     assert all(part in error for part in (MOBILENET, "face mesh", str(models), "$FAS_MODELS"))
 
 
-def test_download_lists_the_models_of_every_recipe_of_a_grid(cli, models, disconnect):
+@pytest.mark.parametrize("command", ["download", "protocol"])
+def test_one_message_lists_the_models_of_a_whole_grid(cli, corpus, models, disconnect, command):
     disconnect(silent=True)
-    recipes = "{recipes: [multi_branch_small, resnet18], leave_one_out: [O, C]}"
+    recipes = "{recipes: [multi_branch_small, resnet18], leave_one_out: [M, C]}"
     (grid := models.with_name("grid.yaml")).write_text(recipes)
-    error = cli("download", "-c", grid, fails=True).err
-    assert [error.count(name) for name in (MOBILENET, "resnet18.tv_in1k", "face mesh")] == [1] * 3
+    out = ["--run_dir", models.with_name("grid")] if command == "protocol" else []
+    error = cli(command, "-c", grid, "--data.root", corpus, *out, fails=True).err
+    named = (MOBILENET, "resnet18.tv_in1k", "face mesh", "cannot be downloaded")
+    assert [error.count(name) for name in named] == [1] * 4
 
 
 def test_download_fills_one_folder_that_serves_offline(cli, models, disconnect, monkeypatch):
