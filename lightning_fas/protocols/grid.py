@@ -123,10 +123,7 @@ def is_grid(name: str) -> bool:
 
 def _read(name: str) -> dict[str, Any]:
     path = find_config(name)
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+    content = yaml.safe_load(path.read_bytes())
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as recipes: [multi_branch].")
     return content

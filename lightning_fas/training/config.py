@@ -74,8 +74,6 @@ def parse(parser: LightningArgumentParser, args: Sequence[str]) -> tuple[dict[st
     """The arguments as plain values, and as the parser's namespace."""
     try:
         parsed = parser.parse_args(list(args))
-    except UnicodeDecodeError:
-        raise InputError("A --config file is not UTF-8 text. Save it as UTF-8.") from None
     except ArgumentError as error:
         if isinstance(error.__cause__, InputError):
             raise error.__cause__ from None

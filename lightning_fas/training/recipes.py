@@ -1,6 +1,9 @@
-"""Finding the YAML files that ship with the package."""
+"""Finding a user's YAML file, or one that ships with the package."""
 
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from data_modules.errors import InputError
 
@@ -12,6 +15,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 def find_config(name: str) -> Path:
     """A file by its path, or a shipped one by name: `ensemble`, `b`, `configs/ensemble.yaml`."""
     if (path := Path(name).expanduser()).is_file():
+        _check_yaml(path)
         return path
     stem = name.removeprefix("configs/").removesuffix(".yaml")
     for folder in (CONFIGS, CONFIGS / "protocols"):
@@ -19,3 +23,22 @@ def find_config(name: str) -> Path:
             return path
     shipped = ", ".join(sorted(path.stem for path in CONFIGS.rglob("*.yaml")))
     raise InputError(f"There is no config '{name}'. Give a YAML file's path, or one of {shipped}.")
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would drop the first value in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"the key '{repeated[0]}' is given twice. Join the two.")
+        return super().construct_mapping(node, deep)
+
+
+def _check_yaml(path: Path) -> None:
+    try:
+        yaml.load(path.read_text(encoding="utf-8"), _StrictLoader)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
