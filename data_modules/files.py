@@ -11,6 +11,8 @@ from data_modules.spelling import require_text
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif")
 VIDEO_SUFFIXES = (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
+TEMPORARY = "." + "[0-9a-f]" * 12 + ".*"
+"""The names that `atomic` writes under."""
 SYSTEM_FOLDERS = {
     *("__macosx", "lost+found", "$recycle.bin", "system volume information"),
     *("@eadir", "#recycle", "@recycle"),  # A network drive's thumbnails and bins.
@@ -85,6 +87,9 @@ def atomic(path: Path, private: bool = False) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         temporary.replace(path)
+    except OSError as error:  # A failed write names no file.
+        error.filename = error.filename or (str(path) if error.errno else None)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -8,12 +8,9 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from data_modules.errors import InputError
-from data_modules.files import make_private_folder
+from data_modules.files import TEMPORARY, make_private_folder
 
 log = logging.getLogger(__name__)
-
-TEMPORARY = "." + "[0-9a-f]" * 12 + ".*"
-"""The names that `files.atomic` writes under."""
 
 
 class BusyError(InputError):

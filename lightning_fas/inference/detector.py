@@ -56,7 +56,7 @@ class Detector:
 
     def __init__(self, model: AntiSpoofingModule, simulated: bool = False) -> None:
         """`simulated` says that the model was trained on simulated data."""
-        self.model, self.simulated = model.eval().channels_last(), simulated
+        self.model, self.simulated = model.eval().for_speed(), simulated
         self.products = [model.inputs.product]
         if not isinstance(model.inputs.product, FaceCrops):  # A whole frame may hold no one.
             self.products.append(FACE_CHECK)

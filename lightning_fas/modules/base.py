@@ -105,7 +105,8 @@ class AntiSpoofingModule(LightningModule):
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.
         return Adam(weights, self.learning_rate, fused=not self.trainer.gradient_clip_val)
 
-    def channels_last(self) -> Self:
+    def for_speed(self) -> Self:
+        """Call before running the model. It changes results only by rounding."""
         keep_freed_memory()
         return self.to(memory_format=torch.channels_last)
 

@@ -85,7 +85,7 @@ def _time_step(
     settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
     with in_lockstep():
         sample = data.but(train=list(videos), dev=list(videos), batch_size=batch_size)
-        new_trainer(settings, "", [stopwatch]).fit(module.channels_last(), sample)
+        new_trainer(settings, "", [stopwatch]).fit(module.for_speed(), sample)
     return on_main(lambda: stopwatch.times[1] - stopwatch.times[0])
 
 

@@ -35,7 +35,8 @@ INCIDENTAL = {
 
 # Beside its own packages, what decides the pixels that a model sees and the weights that it keeps.
 OTHER_CODE = (
-    *(f"data_modules.{name}" for name in ("media", "detection", "faces", "depth", "frozen")),
+    *(f"data_modules.{name}" for name in ("media", "images", "videos", "products")),
+    *(f"data_modules.{name}" for name in ("detection", "faces", "depth", "frozen")),
     *(f"data_modules.{name}" for name in ("segments", "motion", "matching", "camera")),
     *(f"data_modules.{name}" for name in ("samplers", "folds")),
     *(f"lightning_fas.training.{name}" for name in ("stacking", "callbacks")),

@@ -60,7 +60,7 @@ def run_over(
     usable = [video for video in videos if video.count]
     if not usable:
         return {}
-    module = _Pass(model.channels_last(), method).eval()
+    module = _Pass(model.for_speed(), method).eval()
     with in_lockstep():
         scoring_trainer(trainer, title).test(module, data.but(test=usable), verbose=False)
     return dict(zip(usable, module.by_video, strict=True))

@@ -100,7 +100,7 @@ class Stages:
         trainer = self._trainer(name, place, selection, data.batch_size)
         resume = self._start(name, module, data, place / RESUME, trainer)
         with in_lockstep():
-            trainer.fit(module.train().channels_last(), data, ckpt_path=resume)
+            trainer.fit(module.train().for_speed(), data, ckpt_path=resume)
         if not selection.weights:
             raise InputError("No step was trained. Raise --trainer.max_steps or max_epochs.")
         return {

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -48,7 +49,7 @@ def new_trainer(
     loggers: Sequence[Logger] = (),
 ) -> Trainer:
     """Strategies and callbacks hold state, so each Trainer builds its own from `settings`."""
-    parsed = _parser().parse_object({"trainer": dict(settings)})
+    parsed = _parser().parse_object({"trainer": deepcopy(dict(settings))})
     options = dict(vars(_parser().instantiate(parsed).trainer))
     options["precision"] = options["precision"] or fastest_precision(options["accelerator"])
     if str(options["precision"]) not in PRECISIONS:

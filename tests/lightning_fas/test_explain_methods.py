@@ -42,7 +42,7 @@ def train_on_patch(model, rng, size, patch_is_live):
         optimizer.step()
         schedule.step()
     assert loss < 0.3
-    return model.eval().channels_last()
+    return model.eval().for_speed()
 
 
 @pytest.mark.parametrize(

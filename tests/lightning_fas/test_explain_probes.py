@@ -24,7 +24,7 @@ def _seeded():
     ids=str,
 )
 def test_each_branch_is_explained_through_the_models_own_score(settings):
-    model = multi_branch(**settings).eval().channels_last()
+    model = multi_branch(**settings).eval().for_speed()
     batch = batch_of(model, [scene(np.random.default_rng(0))])
     probes, score = probes_of(model, batch), model.score(batch).item()
     views = settings.get("views", ["rgb", "low", "high", "depth"])

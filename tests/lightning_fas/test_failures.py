@@ -16,7 +16,7 @@ from data_modules import preparation
 from data_modules.cache import Cache
 from data_modules.catalog import Catalog
 from data_modules.faces import FaceCrops
-from data_modules.locks import TEMPORARY
+from data_modules.files import TEMPORARY
 from data_modules.readers import CacheReader
 from data_modules.segments import Segments
 from data_modules.space import needed_bytes
