@@ -55,6 +55,11 @@ def prepare(size, work):
     return total(flow) | {"freak": total(freak)}
 
 
+def prepare_vga(work):
+    growth = [call("prepare_copies", work, "vga/mjpeg", times) for times in (1, 10)]
+    return prepare("vga", work) | {"ten_times_the_videos": growth}
+
+
 def train(name, work):
     folders = [f"vga/{codec}" for codec in CODECS]
     for folder in () if (work / "dumps" / "vga").exists() else folders:
@@ -68,7 +73,8 @@ def predict_video(work):
 
 
 BENCHMARKS = {
-    **{f"prepare_{size}": partial(prepare, size) for size in SIZES},
+    "prepare_1080p": partial(prepare, "1080p"),
+    "prepare_vga": prepare_vga,
     **{name: partial(train, name) for name in ("train_multi_branch", "fit_ensemble")},
     "predict_video": predict_video,
 }

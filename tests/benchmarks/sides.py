@@ -110,6 +110,15 @@ def prepare_ours(work, folder, matcher):
     return {"seconds": timed(prepare, wishes, Cache()), "videos": len(wishes)}
 
 
+def prepare_copies(work, folder, times):
+    """Our preparation of that many copies, which a trailing byte makes distinct."""
+    for record in records_of(work, folder):
+        (copies := work / f"{times}-fold" / record.label).mkdir(parents=True, exist_ok=True)
+        for k in range(times):
+            (copies / f"{k}-{record.path}").write_bytes(record.files[0].read_bytes() + bytes([k]))
+    return prepare_ours(work, f"{times}-fold", "flow")
+
+
 def prepare_plain(work, folder):
     paths = [record.files[0] for record in records_of(work, folder)]
     out = work / "dumps" / Path(folder).parent
