@@ -1,11 +1,13 @@
 """The command line. Each command's module is imported only when it is called."""
 
 import argparse
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
 from itertools import islice
+from types import ModuleType
 
 from lightning_fas import console
 
@@ -43,7 +45,19 @@ def main(args: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would redirect in its code page.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     module = f"{__name__}.{command.replace('-', '_')}"
-    return console.run(lambda: importlib.import_module(module).main(list(args[1:])))
+    return console.run(lambda: _import(module).main(list(args[1:])))
+
+
+def _import(name: str) -> ModuleType:
+    """Torch's imports make many lasting objects, which the collector would search in vain."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[name]
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
