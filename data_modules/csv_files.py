@@ -1,5 +1,6 @@
 """CSV as people save it, and CSV that a spreadsheet will not run as formulas."""
 
+import codecs
 import csv
 import io
 import re
@@ -48,7 +49,7 @@ class Row:
             raise self.error(f"{column} '{text}' is not a number.") from None
 
     def truth(self, column: str) -> bool:
-        value = TRUTH.get(self[column].lower().removesuffix(".0"))
+        value = TRUTH.get(without_zero_decimal(self[column].lower()))
         if value is None:
             raise self.error(f"{column} is '{self[column]}'; write True or False.")
         return value
@@ -75,8 +76,12 @@ def read_rows(
 
 def _read_lines(file: Path) -> list[str]:
     try:
-        with file.open(encoding="utf-8-sig", newline="") as stream:
-            return stream.readlines()
+        content = file.read_bytes()
+        # As from Excel's "Unicode Text", or from output redirected in PowerShell.
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return io.TextIOWrapper(
+            io.BytesIO(content), "utf-16" if wide else "utf-8-sig", newline=""
+        ).readlines()
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
@@ -122,6 +127,11 @@ def _cells(
 def _decimal_marks(numbers: Iterable[str]) -> set[str]:
     certain = "".join(text for text in numbers if not _MAYBE_THOUSANDS.fullmatch(text))
     return {mark for mark in ".," if mark in certain}
+
+
+def without_zero_decimal(text: str) -> str:
+    """pandas writes 12 as 12.0, or 12,0, once a column has an empty cell."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", text)
 
 
 def column_key(name: str) -> str:

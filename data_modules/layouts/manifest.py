@@ -3,7 +3,6 @@
 import logging
 import math
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from data_modules.csv_files import TRUTH, Row, read_rows
+from data_modules.csv_files import TRUTH, Row, read_rows, without_zero_decimal
 from data_modules.errors import InputError
 from data_modules.files import is_image, is_media
 from data_modules.layouts.words import ATTACK_TYPE_WORDS, LABEL_WORDS, SPLIT_WORDS
@@ -24,9 +23,6 @@ FILE_NAME = "manifest.csv"
 BOX_COLUMNS = ("x", "y", "width", "height")
 FLAG_COLUMNS = {"is_live": (ATTACK, LIVE), "is_attack": (LIVE, ATTACK)}
 COLUMNS = {"path", "label", *FLAG_COLUMNS, "subject", "attack_type", "split", "video", *BOX_COLUMNS}
-
-# pandas writes 12 as 12.0 once a column has an empty cell, which must not make another subject.
-_WHOLE_FLOAT = re.compile(r"^(\d+)[.,]0$")
 
 
 def find(folder: Path, files: Sequence[str]) -> Path | None:
@@ -97,7 +93,7 @@ def _record(name: str, row: Row) -> Record:
         root=row.file.parent,
         path=row["path"],
         label=label,
-        subject=_WHOLE_FLOAT.sub(r"\1", row["subject"]),
+        subject=without_zero_decimal(row["subject"]),
         attack_type=attack_type if label == ATTACK else "",
         split=split,
         boxes=(_box(row),),
@@ -117,7 +113,7 @@ def _label(row: Row) -> str:
         return labels.pop()
     if "label" not in row.cells:
         raise row.error("there is no label. Add a column called label, is_live or is_attack.")
-    if word.removesuffix(".0") in TRUTH:
+    if without_zero_decimal(word) in TRUTH:
         raise row.error(
             f"label '{row['label']}' is ambiguous: datasets disagree on whether 1 is live. "
             "Say which by renaming the column to is_live (1 is live) or is_attack (1 is attack)."

@@ -23,8 +23,11 @@ def read(tmp_path, content, required=("path", "score")):
         'path, score\r"é.png", "-0,5"',
     ],
 )
-def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
-    (row,) = read(tmp_path, text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
+    (row,) = read(
+        tmp_path, text.encode() if encoding == "utf-8" else text.lstrip("\ufeff").encode(encoding)
+    )
     assert (row["path"], row.number("score")) == ("é.png", -0.5)
 
 
@@ -40,12 +43,17 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"path,score,Score\n", "two columns"),
         (b"name,value\n", "header row"),
         (b'path,score\n"a,1\nb,2\n', "quotes"),
-        ("path,score\né,1\n".encode("utf-16"), "UTF-8"),
+        ("path,score\né,1\n".encode("cp1252"), "UTF-8"),
     ],
 )
 def test_a_broken_or_ambiguous_file_names_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         [row.number("score") for row in read(tmp_path, content)]
+
+
+def test_a_flag_may_be_saved_with_either_decimal_mark(tmp_path):
+    rows = read(tmp_path, b"flag;note\n1,0;a\n0,0;b\n1.0;c\n0;d\n", ["flag", "note"])
+    assert [row.truth("flag") for row in rows] == [True, False, True, False]
 
 
 def test_text_is_never_a_formula_and_reads_back_unchanged(tmp_path):
