@@ -15,6 +15,13 @@ from data_modules.errors import InputError
 log = logging.getLogger(__name__)
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys(
+        FULL_DISK, "Free some space in the run folder or the cache; the same command then continues"
+    ),
+    errno.EROFS: "Write elsewhere: --run_dir moves a run's files, and $FAS_CACHE the cache",
+    errno.EACCES: "Change its permissions, or name another place",
+}
 
 
 class Terminated(BaseException):
@@ -38,8 +45,8 @@ def run(command: Callable[[], int | None]) -> int:
         if isinstance(error, InputError | OSError):
             log.error(_explained(error))
             return 1
-        if isinstance(error, SystemExit):
-            return int(error.code or 0)
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            return error.code or 0
         if type(error) not in SIGNALS:
             raise
         proviso = ", without --restart," if "--restart" in sys.argv else ""
@@ -65,8 +72,8 @@ def is_full_disk(error: BaseException) -> bool:
 
 
 def _explained(error: Exception) -> str:
-    remedy = ". Free some space in the run folder or the cache; the same command then continues."
-    return f"{error}{remedy if is_full_disk(error) else ''}"
+    remedy = REMEDIES.get(error.errno) if isinstance(error, OSError) else None
+    return f"{error}. {remedy}." if remedy else str(error)
 
 
 @contextmanager
@@ -91,7 +98,10 @@ def _terminate(*_: object) -> None:
     # A scheduler signals our workers too, and torch would raise their deaths over this.
     if hasattr(signal, "SIGCHLD"):
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    raise Terminated
+    # Ctrl-C reaches ranks and cells, and then their parent ends them too. A second exception would
+    # cut their clean-up short, and inside `torch.save` abort the process.
+    if not ((active := sys.exception()) and type(unmasked(active)) in SIGNALS):
+        raise Terminated
 
 
 class _Messages(logging.Handler):

@@ -1,5 +1,6 @@
 """model.ckpt: weights, settings and threshold as plain values, safe to take from a stranger."""
 
+import errno
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -115,6 +116,17 @@ def save_tensors(content: dict[str, Any], path: Path) -> None:
         torch.save(content, file)
 
 
+def read_tensors(path: Path) -> dict[str, Any] | None:
+    """None if the file is damaged. Failing to reach it is an OSError, as it may be whole."""
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # Unpickling stray bytes can raise anything.
+        # In a cut file, torch seeks to before the start.
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:
+            raise
+        return None
+
+
 def _read(path: Path) -> dict[str, Any]:
     if is_onnx(path):
         raise InputError(
@@ -123,13 +135,9 @@ def _read(path: Path) -> dict[str, Any]:
         )
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Give the model.ckpt of a run folder.")
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-        version = int(content["format_version"])
-    except PermissionError:
-        raise
-    except Exception:  # Unpickling stray bytes can raise anything.
-        raise _damaged(path) from None
+    content = read_tensors(path) or {}
+    if not isinstance(version := content.get("format_version"), int):
+        raise _damaged(path)
     check_version(path, version, FORMAT_VERSION)
     if not all(isinstance(content.get(key), kind) for key, kind in CONTENT.items()):
         raise _damaged(path)

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from data_modules.errors import InputError
-from lightning_fas.modules.model_file import save_tensors
+from lightning_fas.modules.model_file import read_tensors, save_tensors
 from lightning_fas.training.ranks import on_main
 
 
@@ -17,10 +16,9 @@ def load_tensors(path: Path) -> dict[str, Any] | None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # Damage shows as any of a dozen kinds.
-        raise InputError(f"{path} is damaged. Delete it and run the command again.") from error
+    if (content := read_tensors(path)) is None:
+        raise InputError(f"{path} is damaged. Delete it and run the command again.")
+    return content
 
 
 class StageCheckpoints(TorchCheckpointIO):

@@ -1,8 +1,10 @@
 """Kills, full disks and exhausted memory lose nothing, and are reported plainly."""
 
+import errno
 import resource
 import shutil
 import signal
+import sys
 import time
 from collections import Counter
 from functools import partial
@@ -15,6 +17,7 @@ import torch
 from data_modules import preparation
 from data_modules.cache import Cache
 from data_modules.catalog import Catalog
+from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
 from data_modules.files import TEMPORARY
 from data_modules.readers import CacheReader
@@ -22,6 +25,7 @@ from data_modules.segments import Segments
 from data_modules.space import needed_bytes
 from lightning_fas import console
 from lightning_fas.modules import MultiBranch
+from lightning_fas.training.checkpoints import load_tensors
 from tests.lightning_fas.processes import Command, signal_before_writing, stop_at
 
 
@@ -66,6 +70,48 @@ def test_sigterm_inside_a_finaliser_still_stops_the_command():
         time.sleep(30)
 
     assert console.run(command) == 143
+
+
+@pytest.mark.parametrize("first", [signal.SIGINT, signal.SIGTERM])
+def test_a_further_sigterm_does_not_cut_the_clean_up_short(first):
+    cleaned = []
+
+    def command():
+        try:
+            raise KeyboardInterrupt if first == signal.SIGINT else console.Terminated
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            cleaned.append(True)
+
+    assert console.run(command) == 128 + first and cleaned
+
+
+def test_an_exit_with_a_message_keeps_it():
+    with pytest.raises(SystemExit, match="my own check"):
+        console.run(lambda: sys.exit("my own check"))
+
+
+def test_a_read_only_place_gets_a_remedy(capsys):
+    def command():
+        raise OSError(errno.EROFS, "Read-only file system", "model/test-O")
+
+    assert console.run(command) == 1
+    assert "'model/test-O'. Write elsewhere: --run_dir" in capsys.readouterr().err
+
+
+def test_only_a_damaged_stage_is_to_be_deleted(runs, tmp_path, monkeypatch):
+    whole = next(runs["multi_branch"].rglob("best.pt"))
+    for size in (0, 10, 5000, 200_000):
+        (tmp_path / "cut.pt").write_bytes(whole.read_bytes()[:size])
+        with pytest.raises(InputError, match=r"damaged\. Delete it"):
+            load_tensors(tmp_path / "cut.pt")
+
+    def fail(*_, **__):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    monkeypatch.setattr(torch, "load", fail)
+    with pytest.raises(OSError, match="Stale"):
+        load_tensors(whole)
 
 
 def test_max_time_leaves_a_run_unfinished_and_is_no_change(cli, fit_args, runs, tmp_path):
