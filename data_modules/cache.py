@@ -18,7 +18,7 @@ from data_modules.digests import digest_of, file_digests
 from data_modules.errors import InputError, UnreadableError
 from data_modules.files import atomic, make_private_folder
 from data_modules.media import open_clip
-from data_modules.products import Derived, Entry, Item, Product, extract
+from data_modules.products import Derived, Entry, Item, Product, extract, join_notes
 from data_modules.records import Record
 
 log = logging.getLogger(__name__)
@@ -87,10 +87,11 @@ class Cache:
     def build(self, video: Video, products: Sequence[Cached]) -> None:
         """Make and store `products`, in one decoding pass."""
         if decoded := [p for p in products if not isinstance(p, Derived)]:
-            entries = extract(open_clip(video.record.files, video.record.boxes), decoded)
+            clip = open_clip(video.record.files, video.record.boxes)
+            entries = extract(clip, decoded)
             self._refuse_replaced(video)
             for product, entry in zip(decoded, entries, strict=True):
-                self._write(video, product, entry)
+                self._write(video, product, Entry(entry.items, join_notes(entry.note, clip.note)))
         for derived in (p for p in products if isinstance(p, Derived)):
             if (summary := self.summary(video, derived.crops)) is None:
                 self.build(video, [derived.crops, derived])

@@ -9,8 +9,14 @@ from pathlib import Path
 from data_modules.errors import InputError
 from data_modules.spelling import require_text
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif")
-VIDEO_SUFFIXES = (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp"),
+    *(".tif", ".tiff", ".heic", ".heif"),
+)
+VIDEO_SUFFIXES = (
+    *(".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".wmv", ".3gp"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts"),
+)
 TEMPORARY = "." + "[0-9a-f]" * 12 + ".*"
 """The names that `atomic` writes under."""
 SYSTEM_FOLDERS = {

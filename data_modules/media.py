@@ -18,11 +18,13 @@ class Clip:
     `frames(wanted)` yields (index, (H, W, 3) uint8 RGB) for the indices that `wanted` accepts.
     `boxes` has one face box for all frames, or one for each; a frame with none is searched.
     A pass over `frames` corrects `length`, as a trimmed video keeps packets that it never shows.
+    It also tells in `note` of the frames that damage has cost.
     """
 
     length: int
     frames: Callable[[Wanted], Iterator[tuple[int, np.ndarray]]]
     boxes: Sequence[Box | None] = ()
+    note: str = ""
 
     def box(self, index: int) -> Box | None:
         index = 0 if len(self.boxes) == 1 else index
@@ -47,10 +49,15 @@ def clip_of(frames: Sequence[np.ndarray]) -> Clip:
 
 def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:
     def frames(wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
+        intact = 0
         for index, frame in decode(path, wanted):
+            intact += 1
             if frame is not None:
                 yield index, frame
         clip.length = min(clip.length, index + 1)
+        if intact <= index:  # One damaged key frame takes with it those that depend on it.
+            clip.note = f"damaged; {intact} of {packets} frames could be decoded"
 
-    clip = Clip(count_frames(path), frames, boxes)
+    packets = count_frames(path)
+    clip = Clip(packets, frames, boxes)
     return clip

@@ -22,6 +22,10 @@ class Entry:
     note: str = ""
 
 
+def join_notes(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
+
+
 class Collector(Protocol):
     """Receives one video's frames in order. A damaged frame's index is skipped."""
 

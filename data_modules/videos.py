@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from data_modules.containers import ends_in_zeros, is_truncated
+from data_modules.containers import TRUNCATED, ends_in_zeros, is_truncated
 from data_modules.errors import UnreadableError
 from data_modules.images import check_size
 
@@ -21,9 +21,8 @@ Wanted = Callable[[int], bool]
 
 def count_frames(path: Path) -> int:
     """Count packets without decoding them: the count in the header is often wrong."""
-    truncated = UnreadableError("the file is truncated; copy or download it again")
     if is_truncated(path):
-        raise truncated
+        raise UnreadableError(TRUNCATED)
     count = 0
     with _capture(path, cv2.CAP_PROP_FORMAT, -1) as capture:
         declared = capture.get(cv2.CAP_PROP_FRAME_COUNT)
@@ -31,7 +30,7 @@ def count_frames(path: Path) -> int:
             if (count := index + 1) > MAX_FRAMES:
                 raise UnreadableError(f"over {MAX_FRAMES:,} frames; cut it into shorter videos")
     if count < declared and ends_in_zeros(path):
-        raise truncated
+        raise UnreadableError(TRUNCATED)
     return count
 
 

@@ -14,7 +14,7 @@ from data_modules.faces import FaceCrops
 from data_modules.loading import stack_window
 from data_modules.media import Clip, clip_of, open_clip
 from data_modules.preparation import NO_FACE, UNREADABLE
-from data_modules.products import Entry, Item, extract
+from data_modules.products import Entry, Item, extract, join_notes
 from data_modules.records import ATTACK, LIVE, Box
 from data_modules.transforms.views import Batch
 from lightning_fas.inference.onnx_file import OnnxModel
@@ -89,12 +89,13 @@ class Detector:
 
     def extract(self, media: Media) -> Sighting:
         """The model's crops or segments; none if there is no face."""
-        entries = extract(as_clip(media), self.products)
+        clip = as_clip(media)
+        entries = extract(clip, self.products)
         entry, faces = entries[0], entries[-1]
         if not faces.items:
             return Sighting([])
         crowd = "several faces; scored the whole frame" if faces is not entry and faces.note else ""
-        note, face = "; ".join(filter(None, (crowd, entry.note))), faces.items[0]
+        note, face = join_notes(crowd, entry.note, clip.note), faces.items[0]
         return Sighting(entry.items, note, int(face["frame"]), tuple(face["box"].tolist()))
 
     def decide(self, entry: Sighting) -> Decision:

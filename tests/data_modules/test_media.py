@@ -10,10 +10,12 @@ from skimage import data
 from data_modules import images, videos
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
+from data_modules.files import find_media
 from data_modules.images import read_image
 from data_modules.media import open_clip
 from data_modules.products import extract
 from data_modules.segments import Segments
+from tests.data_modules.encoding import damage_packet, write_lossless
 
 PICTURE = data.astronaut()[:96, 160:288].copy()
 CODECS = {".avi": "MJPG", ".mov": "jpeg", ".mp4": "mp4v", ".mkv": "MJPG", ".wmv": "WMV2"}
@@ -28,16 +30,8 @@ def write_video(path, frames=12):
 
 
 def write_h264(path, times):
-    """Lossless, with the index at the front. Frames at negative `times` are trimmed off."""
-    with av.open(path, "w", options={"movflags": "faststart"}) as file:
-        stream = file.add_stream("libx264", 25, options={"qp": "0", "g": "10"})
-        stream.width, stream.height = 128, 96
-        for shift, time in enumerate(times, start=-len(times)):
-            frame = av.VideoFrame.from_ndarray(np.roll(PICTURE, shift, axis=1), "rgb24")
-            frame.pts = time
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode())
-    return path
+    frames = [np.roll(PICTURE, shift, axis=1) for shift in range(-len(times), 0)]
+    return write_lossless(path, frames, times)
 
 
 def prepared(path):
@@ -56,6 +50,23 @@ def test_a_video_decodes_to_rgb_and_a_cut_one_is_reported(tmp_path, suffix):
     assert list(frames) == list(range(12))
     assert np.abs(frames[0].astype(int) - PICTURE).mean() < 5
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(UnreadableError, match="truncated"):
+        decode(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "container"),
+    [("a.mpg", "mpeg"), ("a.mpeg", "vob"), ("a.ts", "mpegts"), ("a.M2TS", "mpegts")],
+)
+def test_an_mpeg_stream_is_found_and_a_cut_one_is_reported(tmp_path, name, container):
+    with av.open(path := tmp_path / name, "w", container) as file:
+        stream = file.add_stream("mpeg2video", 25, width=128, height=96)
+        for shift in range(12):
+            frame = av.VideoFrame.from_ndarray(np.roll(PICTURE, shift, axis=1), "rgb24")
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    assert find_media([tmp_path]) == [path] and len(decode(path)) == 12
+    path.write_bytes(path.read_bytes()[:5001])
     with pytest.raises(UnreadableError, match="truncated"):
         decode(path)
 
@@ -90,15 +101,14 @@ def test_timing_changes_nothing(tmp_path, times):
     clean = prepared(write_h264(tmp_path / "clean.mp4", range(24)))
     assert list(map(len, clean)) == [8, 3]
     np.testing.assert_equal(prepared(write_h264(tmp_path / "other.mp4", times)), clean)
+    clip = open_clip([tmp_path / "other.mp4"])
+    assert len(list(clip.frames(lambda _: True))) == 24 and not clip.note
 
 
 def test_a_damaged_h264_frame_does_not_end_the_video(tmp_path):
     path = write_h264(tmp_path / "clip.mp4", range(24))
-    clean, content = decode(path), bytearray(path.read_bytes())
-    with av.open(path) as file:
-        start = list(file.demux())[12].pos
-    content[start : start + 40] = bytes(40)
-    path.write_bytes(content)
+    clean = decode(path)
+    damage_packet(path, 12)
     frames = decode(path)
     assert open_clip([path]).length == 24 and 12 not in frames
     assert np.array_equal(frames[23], clean[23])
@@ -151,7 +161,43 @@ def test_a_phones_picture_is_upright_and_a_cut_one_is_reported(tmp_path, name):
     )
     assert np.abs(decode(path)[0].astype(int) - PICTURE).mean() < 3
     path.write_bytes(path.read_bytes()[:-2000])
-    with pytest.raises(UnreadableError):
+    with pytest.raises(UnreadableError, match="truncated"):
+        decode(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".heic"])
+def test_an_unfinished_image_is_truncated_and_a_padded_one_is_not(tmp_path, suffix):
+    Image.fromarray(data.astronaut()[:256, :256]).save(path := tmp_path / f"a{suffix}", quality=95)
+    clean, content = read_image(path), path.read_bytes()
+    half = content[: len(content) // 2]
+    for unfinished in (half, half.ljust(len(content), b"\0")):
+        path.write_bytes(unfinished)
+        with pytest.raises(UnreadableError, match="truncated"):
+            decode(path)
+    if suffix in (".jpg", ".png"):
+        path.write_bytes(content + bytes(5000))
+        assert np.array_equal(read_image(path), clean)
+
+
+@pytest.mark.filterwarnings("error")
+def test_black_pixels_and_a_transparent_palette_are_no_fault(tmp_path):
+    Image.new("RGB", (64, 64)).save(tmp_path / "black.bmp")
+    Image.new("RGB", (64, 64)).save(tmp_path / "black.tif")
+    palette = Image.new("P", (64, 64))
+    palette.putpalette([0, 0, 0, 9, 9, 9])
+    palette.save(tmp_path / "palette.png", transparency=b"\x80\x40")
+    for file in tmp_path.iterdir():
+        assert np.array_equal(read_image(file), np.zeros((64, 64, 3)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", [9_000, 10_000, 30_000])
+def test_a_huge_image_is_refused_by_its_header_in_our_words(tmp_path, side):
+    Image.new("RGB", (8, 8)).save(path := tmp_path / "huge.bmp")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<2I", content, 18, side, side)
+    path.write_bytes(content)
+    with pytest.raises(UnreadableError, match="over 80,000,000 pixels a frame; scale it down"):
         decode(path)
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from data_modules.media import open_clip
 from lightning_fas import Detector
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.inference.annotation import COLOURS, SIDE
+from tests.data_modules.encoding import damage_packet, write_lossless
 
 
 def test_raw_files_get_the_scores_that_testing_gave(cli, runs, corpus, model):
@@ -87,3 +89,25 @@ def test_every_file_gets_a_picture_of_its_own(cli, runs, corpus, tmp_path):
     pictures = {file.name.removesuffix(".annotated.png"): file for file in out.iterdir()}
     assert set(pictures) == {"x.mov", "x.mov-2", "X.MOV-3"}
     assert len({file.read_bytes() for file in pictures.values()}) == 3
+
+
+def test_awkward_files_get_the_same_row_from_predict_and_test(cli, runs, model, tmp_path):
+    face = data.astronaut()[20:220, 125:325]
+    (live := tmp_path / "own" / "live").mkdir(parents=True)
+    Image.fromarray(data.astronaut()[80:170, 180:270]).save(live / "tight.png")
+    Image.fromarray(face).resize((8, 8)).save(live / "speck.png")
+    small = np.asarray(Image.fromarray(face).resize((96, 96)))
+    write_lossless(live / "glimpse.mp4", [small * (index in (71, 72)) for index in range(151)])
+    damaged = write_lossless(live / "damaged.mp4", [np.roll(small, k // 4, 1) for k in range(30)])
+    damage_packet(damaged, 12)
+
+    ckpt = ("--ckpt_path", runs[model] / "model.ckpt")
+    rows = {Path(row["path"]).stem: row for row in cli("predict", *ckpt, live).rows}
+    assert rows.pop("speck")["decision"] == "no_face"
+    assert "damaged; 29 of 30 frames could be decoded" in rows["damaged"]["reason"]
+    cli("test", *ckpt, "--data.target", live.parent, "--run_dir", tmp_path / "run")
+    scored = read_scores(tmp_path / "run" / "scores-test.csv").rows
+    tested = {Path(row["test_label"]).stem: row for row in scored}
+    for name, row in rows.items():
+        assert float(row["score"]) == pytest.approx(tested[name]["score"], abs=1e-4)
+        assert row["reason"] == tested[name]["reason"]
