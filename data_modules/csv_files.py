@@ -1,6 +1,5 @@
 """CSV as people save it, and CSV that a spreadsheet will not run as formulas."""
 
-import codecs
 import csv
 import io
 import re
@@ -76,12 +75,8 @@ def read_rows(
 
 def _read_lines(file: Path) -> list[str]:
     try:
-        content = file.read_bytes()
-        # As from Excel's "Unicode Text", or from output redirected in PowerShell.
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return io.TextIOWrapper(
-            io.BytesIO(content), "utf-16" if wide else "utf-8-sig", newline=""
-        ).readlines()
+        with file.open(encoding="utf-8-sig", newline="") as stream:
+            return stream.readlines()
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:

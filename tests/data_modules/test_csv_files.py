@@ -23,11 +23,8 @@ def read(tmp_path, content, required=("path", "score")):
         'path, score\r"é.png", "-0,5"',
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
-    (row,) = read(
-        tmp_path, text.encode() if encoding == "utf-8" else text.lstrip("\ufeff").encode(encoding)
-    )
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
+    (row,) = read(tmp_path, text.encode())
     assert (row["path"], row.number("score")) == ("é.png", -0.5)
 
 
@@ -43,7 +40,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
         (b"path,score,Score\n", "two columns"),
         (b"name,value\n", "header row"),
         (b'path,score\n"a,1\nb,2\n', "quotes"),
-        ("path,score\né,1\n".encode("cp1252"), "UTF-8"),
+        ("path,score\né,1\n".encode("utf-16"), "UTF-8"),
     ],
 )
 def test_a_broken_or_ambiguous_file_names_the_cause(tmp_path, content, cause):

@@ -40,10 +40,10 @@ def test_every_form_gives_the_same_records(read, form):
     assert [record.extra for record in records] == [{"Camera": "back"}, {"Camera": "front"}]
 
 
-def test_a_marked_encoding_is_read_and_a_code_page_is_not_guessed(read):
-    assert [r.path for r in read(PLAIN, "utf-16")] == ["attack/b.mp4", "live/José.jpg"]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_refused(read, encoding):
     with pytest.raises(InputError, match="Save it as 'CSV UTF-8'"):
-        read(PLAIN, "cp1252")
+        read(PLAIN, encoding)
 
 
 @pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "false")])
