@@ -107,7 +107,9 @@ def prepare_ours(work, folder, matcher):
     crops = FaceCrops()
     products = [crops, Segments(matcher=matcher), DepthMaps(crops)]
     wishes = {record: products[: 2 + record.is_live] for record in records_of(work, folder)}
-    return {"seconds": timed(prepare, wishes, Cache()), "videos": len(wishes)}
+    seconds = timed(prepare, wishes, Cache())
+    assert all(video.count == crops.frames for video in prepare(wishes, Cache()).values())
+    return {"seconds": seconds, "videos": len(wishes)}
 
 
 def prepare_copies(work, folder, times):
@@ -183,7 +185,8 @@ def predict(score, work, folders):
 
 
 def predict_ours(work, recipe, *folders):
-    return predict(Detector(new_model(recipe).to(plain_training.DEVICE)), work, folders)
+    detector = Detector(new_model(recipe).to(plain_training.DEVICE))
+    return predict(lambda path: float(detector(path).score), work, folders)  # None would raise.
 
 
 def predict_plain(work, recipe, *folders):
