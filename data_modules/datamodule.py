@@ -143,6 +143,8 @@ class AntiSpoofingData(VideoLoaders):
             setattr(self, name, usable)
             if name in (TRAIN, DEV):
                 require_both_classes([video.record for video in usable], name)
+            elif self.videos[name] and not usable:
+                raise InputError("No video of the target can be used; see the reasons above.")
         if TRAIN in names and self.depth_folder and self.inputs.depth:
             self.depth_folder.check(self.train, self.inputs.depth)
 

@@ -215,3 +215,13 @@ def test_the_estimate_is_near_the_bytes_written(corpus, prepare_args, tmp_path, 
     work.prepare(wishes, workers=0)
     written = sum(file.stat().st_size for file in tmp_path.rglob("*.npz"))
     assert estimate == pytest.approx(written, rel=0.05)
+
+
+def test_a_target_with_no_usable_video_gives_no_result(cli, runs, tmp_path):
+    for label in ("live", "attack"):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        (tmp_path / "data" / label / "broken.avi").write_text(label)
+    options = ("--data.target", tmp_path / "data", "--run_dir", tmp_path / "run")
+    error = cli("test", "--ckpt_path", runs["ensemble"] / "model.ckpt", *options, fails=True).err
+    assert "broken.avi" in error and "No video of the target" in error
+    assert not (tmp_path / "run" / "result.json").exists()
