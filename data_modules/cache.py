@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from data_modules.cache_folder import DIGESTS, cache_folder
-from data_modules.digests import digest_of, file_digests
+from data_modules.digests import digest_of, file_digests, video_digest
 from data_modules.errors import InputError, UnreadableError
 from data_modules.files import atomic, make_private_folder
 from data_modules.media import open_clip
@@ -102,10 +102,9 @@ class Cache:
     def _refuse_replaced(self, video: Video) -> None:
         """New pictures under the old hash would be served for the old file ever after."""
         files = video.record.files
-        if any(max(f.stat().st_ctime, f.lstat().st_ctime) >= self._opened for f in files):
-            now = file_digests(files, self.digests)
-            if video.digest not in (now[files[0]], digest_of([now[file] for file in files])):
-                raise UnreadableError(f"{video.record} was replaced during this run")
+        touched = any(max(f.stat().st_ctime, f.lstat().st_ctime) >= self._opened for f in files)
+        if touched and video.digest != video_digest(files, file_digests(files, self.digests)):
+            raise UnreadableError(f"{video.record} was replaced during this run")
 
     def _open(self, video: Video, product: Cached) -> ZipFile:
         return ZipFile(self.path(video, product))

@@ -39,6 +39,13 @@ def file_digests(files: Iterable[Path], memory: Path) -> dict[Path, str | OSErro
     return digests | _hash_all(new, memory) if new else digests
 
 
+def video_digest(files: Iterable[Path], digests: Mapping[Path, str | OSError]) -> str | OSError:
+    """The hash of a video that is one file or several, or why one cannot be read."""
+    parts = [digests[file] for file in files]
+    error = next((part for part in parts if isinstance(part, OSError)), None)
+    return error or (parts[0] if len(parts) == 1 else digest_of(parts))
+
+
 def _hash_all(new: Mapping[Path, Mapping[Path, str]], memory: Path) -> dict[Path, str | OSError]:
     """Jobs that start together take turns, and the later ones find the first one's notes."""
     digests: dict[Path, str | OSError] = {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from data_modules.cache import Cache, Cached, Video
 from data_modules.cores import cores_name, share, usable_cores
-from data_modules.digests import digest_of, file_digests
+from data_modules.digests import file_digests, video_digest
 from data_modules.errors import UnreadableError
 from data_modules.locks import BusyError, cache_lock
 from data_modules.progress import progress_bar
@@ -47,7 +47,7 @@ class Preparation:
             self.cache.create()
             digests = file_digests((f for fs in new.values() for f in fs), self.cache.digests)
             for key, files in new.items():
-                self._digests[key] = _joined([digests[file] for file in files])
+                self._digests[key] = video_digest(files, digests)
         return {record: _video(record, self._digests[key]) for record, key in keys.items()}
 
     def pending(self, wishes: Wishes) -> list[Job]:
@@ -106,11 +106,6 @@ class Preparation:
             "--data.num_workers, this one would start at once."
         )
         return cache_lock(self.cache.folder, f"{cores_name()}-{share.index}", notice=notice)
-
-
-def _joined(parts: Sequence[str | OSError]) -> str | OSError:
-    error = next((part for part in parts if isinstance(part, OSError)), None)
-    return error or (parts[0] if len(parts) == 1 else digest_of(parts))
 
 
 def _video(record: Record, digest: str | OSError) -> Video:
