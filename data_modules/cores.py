@@ -4,7 +4,7 @@ import os
 import socket
 from dataclasses import dataclass
 
-from data_modules.digests import digest_of
+from data_modules.storage.digests import digest_of
 
 
 @dataclass

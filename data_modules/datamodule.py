@@ -4,18 +4,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from data_modules.cache import Cache, Cached, Video
-from data_modules.catalog import Catalog
-from data_modules.depth_folder import DepthFolder
+from data_modules.cache.features import FrozenFeatures
+from data_modules.cache.preparation import Preparation, report_problems
+from data_modules.cache.store import Cache, Cached, Video
+from data_modules.catalog.lookup import Catalog
+from data_modules.catalog.records import DEV, SPLITS, TRAIN, Dataset, Record
+from data_modules.catalog.splits import Splits, TargetSplit, make_splits, require_both_classes
+from data_modules.depth.folder import DepthFolder
 from data_modules.errors import InputError
-from data_modules.faces import FaceCrops
-from data_modules.frozen import FrozenFeatures
+from data_modules.faces.crops import FaceCrops
 from data_modules.inputs import Inputs
-from data_modules.loading import Reader, VideoLoaders
-from data_modules.preparation import Preparation, report_problems
-from data_modules.readers import CacheReader, FeatureReader
-from data_modules.records import DEV, SPLITS, TRAIN, Dataset, Record
-from data_modules.splits import Splits, TargetSplit, make_splits, require_both_classes
+from data_modules.loading.loaders import Reader, VideoLoaders
+from data_modules.loading.readers import CacheReader, FeatureReader
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch
 
@@ -105,7 +105,7 @@ class AntiSpoofingData(VideoLoaders):
             train_on_test=self.train_on_test,
         )
 
-    def serve(self, inputs: Inputs) -> None:
+    def set_inputs(self, inputs: Inputs) -> None:
         """Take a model's inputs."""
         if self.camera and not isinstance(inputs.product, FaceCrops):
             raise InputError("data.camera works on face crops, which this model does not use.")
@@ -117,7 +117,7 @@ class AntiSpoofingData(VideoLoaders):
             )
         self.inputs, self.window = inputs, inputs.window
 
-    def wishes(self, names: tuple[str, ...] = SPLITS) -> dict[Record, list[Cached]]:
+    def required_entries(self, names: tuple[str, ...] = SPLITS) -> dict[Record, list[Cached]]:
         """What the named splits need from the cache."""
         splits = self.splits.by_name()
         return {r: self.products(r, name == TRAIN) for name in names for r in splits[name]}
@@ -135,7 +135,7 @@ class AntiSpoofingData(VideoLoaders):
 
     def prepare(self, names: tuple[str, ...] = SPLITS) -> None:
         """Fill the cache for the named splits. The loaders then serve their usable videos."""
-        prepared = self.preparation.prepare(self.wishes(names), self.num_workers)
+        prepared = self.preparation.prepare(self.required_entries(names), self.num_workers)
         report_problems(list(prepared.values()))
         for name in names:
             self.videos[name] = [prepared[record] for record in self.splits.by_name()[name]]

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from data_modules.cache import Cached
-from data_modules.depth import DepthMaps
-from data_modules.frozen import Encoder
-from data_modules.products import Product
-from data_modules.records import Record
+from data_modules.cache.features import Encoder
+from data_modules.cache.store import Cached
+from data_modules.catalog.records import Record
+from data_modules.depth.maps import DepthMaps
+from data_modules.media.products import Product
 from data_modules.transforms.views import Views
 
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from lightning_fas.inference import Detector
 
 __all__ = ["Detector"]
+__version__ = "0.2.0"
 
 # onnxruntime reads this at import, and torchmetrics may import it before we do.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from data_modules.demo.plan import DATASETS, plan_takes, subject_lists
 from data_modules.errors import InputError
-from data_modules.files import write_text
+from data_modules.storage.files import write_text
 
 MARKER = "SIMULATED.txt"
 VERSION = 2  # Raise this whenever a seed would give other files or other pixels.

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data_modules.demo.chance import mottle, wander
-from data_modules.demo.geometry import Size, bump, grid
+from data_modules.demo.fields import Size, bump, grid, mottle, wander
 from data_modules.demo.portraits import FACE_HEIGHT, Portrait
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from data_modules.cache import Cache, Video
+from data_modules.cache.store import Cache, Video
+from data_modules.catalog.records import LABELS, SPLITS, Dataset
 from data_modules.errors import InputError
-from data_modules.records import LABELS, SPLITS, Dataset
 from lightning_fas.audit.duplicates import Copies, find_copies
 from lightning_fas.audit.profiles import Profile, profile
 from lightning_fas.audit.shortcuts import Separation, separations

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from data_modules.records import ATTACK, LABELS, LIVE
+from data_modules.catalog.records import ATTACK, LABELS, LIVE
 from lightning_fas.audit.census import Audit, Census
 from lightning_fas.audit.duplicates import Copies
 from lightning_fas.audit.shortcuts import MEASURES

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from data_modules.records import LABELS
+from data_modules.catalog.records import LABELS
 from lightning_fas.audit.census import Audit, Census
 from lightning_fas.audit.findings import WARNING, findings
 from lightning_fas.audit.shortcuts import MEASURES

@@ -8,14 +8,14 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from data_modules.cache import Cache, Video
+from data_modules.cache.preparation import prepare
+from data_modules.cache.store import Cache, Video
+from data_modules.catalog.records import Record
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.images import resize
-from data_modules.media import Clip
-from data_modules.preparation import prepare
-from data_modules.products import Entry
-from data_modules.records import Record
+from data_modules.media.clips import Clip
+from data_modules.media.images import resize
+from data_modules.media.products import Entry
 
 SIDE = 32
 PARTS = 3

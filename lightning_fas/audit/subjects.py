@@ -8,7 +8,7 @@ from itertools import combinations
 
 from natsort import natsorted
 
-from data_modules.records import SPLITS, Dataset
+from data_modules.catalog.records import SPLITS, Dataset
 
 _SERIAL_NUMBER = re.compile(r"\D*\d{1,4}")
 

@@ -1,4 +1,4 @@
-from data_modules.cache import Cache
+from data_modules.cache.store import Cache
 from lightning_fas.audit.census import audit
 from lightning_fas.audit.output import as_data, as_text
 from lightning_fas.cli import command_parser

@@ -1,4 +1,4 @@
-from data_modules.cache_folder import cache_folder, cached_files, clear
+from data_modules.cache.folder import cache_folder, cached_files, clear
 from lightning_fas.cli import command_parser
 
 

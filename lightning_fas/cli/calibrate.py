@@ -6,7 +6,7 @@ from data_modules.errors import InputError
 from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.calibration import Target, describe_calibration
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 from lightning_fas.training.calibration import (
     calibrate_on_data,
     calibrate_on_dev,

@@ -1,7 +1,7 @@
 import logging
 from pathlib import Path
 
-from data_modules.downloads import models_folder
+from data_modules.storage.downloads import models_folder
 from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.modules.pretrained import fetch_for
 from lightning_fas.protocols.grid import is_grid, load_grid

@@ -2,11 +2,11 @@ import logging
 from pathlib import Path
 
 from data_modules.errors import InputError, UnreadableError
-from data_modules.files import atomic, find_media
+from data_modules.storage.files import atomic, find_media
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference import Detector
 from lightning_fas.inference.naming import picture_paths
-from lightning_fas.reporting.explain import NoFaceError, explain
+from lightning_fas.reporting.explain.explanation import NoFaceError, explain
 
 log = logging.getLogger(__name__)
 

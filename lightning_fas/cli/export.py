@@ -3,7 +3,7 @@ from pathlib import Path
 
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference.export import export
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 
 log = logging.getLogger(__name__)
 

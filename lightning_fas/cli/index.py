@@ -2,7 +2,7 @@ import argparse
 import logging
 
 from data_modules.catalog import Catalog
-from data_modules.csv_files import format_rows
+from data_modules.storage.csv_files import format_rows
 from lightning_fas.cli import command_parser
 
 log = logging.getLogger(__name__)

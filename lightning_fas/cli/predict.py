@@ -2,9 +2,9 @@ import json
 import logging
 from pathlib import Path
 
-from data_modules.csv_files import format_rows
 from data_modules.errors import InputError
-from data_modules.files import atomic, find_media
+from data_modules.storage.csv_files import format_rows
+from data_modules.storage.files import atomic, find_media
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference import Detector
 from lightning_fas.inference.annotation import annotate

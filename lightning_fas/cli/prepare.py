@@ -1,12 +1,12 @@
 import logging
 from pathlib import Path
 
-from data_modules.cache import Cached
+from data_modules.cache.preparation import prepare, report_problems
+from data_modules.cache.store import Cached
+from data_modules.catalog.records import Record
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.depth_folder import write_crops
+from data_modules.depth.folder import write_crops
 from data_modules.errors import InputError
-from data_modules.preparation import prepare, report_problems
-from data_modules.records import Record
 from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
@@ -32,13 +32,13 @@ def main(args: list[str]) -> None:
     inputs = [build(AntiSpoofingModule, config.settings["model"]).inputs for config in configs]
     if options.crops_dir and not inputs[0].depth:
         raise InputError("--crops_dir is for a recipe with depth targets, such as multi_branch.")
-    wishes: dict[Record, list[Cached]] = {r: [] for dataset in datasets for r in dataset.records}
+    required: dict[Record, list[Cached]] = {r: [] for dataset in datasets for r in dataset.records}
     for config, each in zip(configs, inputs, strict=True):
         served = AntiSpoofingData(**config.settings["data"])
-        served.serve(each)
-        for record, products in wishes.items():
+        served.set_inputs(each)
+        for record, products in required.items():
             products += served.products(record, training=not options.crops_dir)
-    videos = list(prepare(wishes, data.cache, data.num_workers).values())
+    videos = list(prepare(required, data.cache, data.num_workers).values())
     report_problems(videos, most=len(videos))
     log.info(f"{sum(not v.problem for v in videos)} videos are ready in {data.cache.folder}.")
     if options.crops_dir and inputs[0].depth:

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.summary import describe
-from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.reporting.report import ensure_report
+from lightning_fas.runs.model_file import ModelFile
 from lightning_fas.training.config import folder_name, new_parser, parse
 from lightning_fas.training.ranks import connected
 from lightning_fas.training.testing import score_dev, score_target

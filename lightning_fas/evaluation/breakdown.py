@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.csv_files import column_key
 from data_modules.errors import InputError
+from data_modules.storage.csv_files import column_key
 from lightning_fas.evaluation.metrics import Scores, counts, rates
 from lightning_fas.evaluation.score_files import ScoreFile
 from lightning_fas.evaluation.summary import percent

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.stats import beta
 
+from data_modules.catalog.records import LIVE
 from data_modules.errors import InputError
-from data_modules.records import LIVE
 from lightning_fas.evaluation.metrics import Scores, counts
 from lightning_fas.evaluation.summary import percent
 

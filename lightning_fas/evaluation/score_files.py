@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.csv_files import Row, format_rows, read_rows
 from data_modules.errors import InputError
-from data_modules.files import write_text
-from data_modules.spelling import folded, usual_spellings
+from data_modules.storage.csv_files import Row, format_rows, read_rows
+from data_modules.storage.files import write_text
+from data_modules.storage.spelling import folded, usual_spellings
 from lightning_fas.evaluation.metrics import Scores
 
 COLUMNS = ("claimed_id", "test_label", "is_bonafide", "attack_type", "score")

@@ -2,8 +2,8 @@
 
 from PIL import Image, ImageDraw, ImageFont
 
-from data_modules.preparation import UNREADABLE
-from data_modules.records import ATTACK, LIVE
+from data_modules.cache.preparation import UNREADABLE
+from data_modules.catalog.records import ATTACK, LIVE
 from lightning_fas.inference.detector import Decision, Media, as_clip
 
 COLOURS = {LIVE: (0, 114, 178), ATTACK: (213, 94, 0)}  # Distinct to colour-blind readers.

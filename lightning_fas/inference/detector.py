@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from data_modules.cache.preparation import NO_FACE, UNREADABLE
+from data_modules.catalog.records import ATTACK, LIVE, Box
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.loading import stack_window
-from data_modules.media import Clip, clip_of, open_clip
-from data_modules.preparation import NO_FACE, UNREADABLE
-from data_modules.products import Entry, Item, extract, join_notes
-from data_modules.records import ATTACK, LIVE, Box
+from data_modules.loading.loaders import stack_window
+from data_modules.media.clips import Clip, clip_of, open_clip
+from data_modules.media.products import Entry, Item, extract, join_notes
 from data_modules.transforms.views import Batch
 from lightning_fas.inference.onnx_file import OnnxModel
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.gathering import valid_steps, video_mean
-from lightning_fas.modules.model_file import ModelFile, is_onnx
+from lightning_fas.runs.model_file import ModelFile, is_onnx
 
 Media = str | Path | np.ndarray | Sequence[np.ndarray]
 
@@ -44,7 +44,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Sighting(Entry):
+class ExtractedFaces(Entry):
     """A model's crops or segments, and where the face is, as in `Decision`."""
 
     frame: int | None = None
@@ -87,18 +87,18 @@ class Detector:
         except UnreadableError as error:
             return Decision(None, self.model.threshold, UNREADABLE, str(error))
 
-    def extract(self, media: Media) -> Sighting:
+    def extract(self, media: Media) -> ExtractedFaces:
         """The model's crops or segments; none if there is no face."""
         clip = as_clip(media)
         entries = extract(clip, self.products)
         entry, faces = entries[0], entries[-1]
         if not faces.items:
-            return Sighting([])
+            return ExtractedFaces([])
         crowd = "several faces; scored the whole frame" if faces is not entry and faces.note else ""
         note, face = join_notes(crowd, entry.note, clip.note), faces.items[0]
-        return Sighting(entry.items, note, int(face["frame"]), tuple(face["box"].tolist()))
+        return ExtractedFaces(entry.items, note, int(face["frame"]), tuple(face["box"].tolist()))
 
-    def decide(self, entry: Sighting) -> Decision:
+    def decide(self, entry: ExtractedFaces) -> Decision:
         """Score what `extract` gave, and hold it against the threshold."""
         threshold = self.model.threshold
         if not entry.items:

@@ -13,15 +13,15 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from data_modules.errors import InputError
-from data_modules.files import atomic
 from data_modules.inputs import Inputs
-from data_modules.loading import stack_window
-from data_modules.media import clip_of
-from data_modules.products import Item, extract
+from data_modules.loading.loaders import stack_window
+from data_modules.media.clips import clip_of
+from data_modules.media.products import Item, extract
+from data_modules.storage.files import atomic
 from data_modules.transforms.views import Batch
 from lightning_fas.inference.onnx_file import OUTPUT, OnnxGraph, metadata_of
 from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.modules.model_file import ONNX_SUFFIX, ModelFile, is_onnx
+from lightning_fas.runs.model_file import ONNX_SUFFIX, ModelFile, is_onnx
 
 OPSET = 17
 TOLERANCE = 1e-3

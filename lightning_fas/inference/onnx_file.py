@@ -11,12 +11,12 @@ from torch import Tensor
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
 from data_modules.inputs import Inputs
-from data_modules.products import Product
+from data_modules.media.products import Product
 from data_modules.segments import Segments
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch, Views
 from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.modules.model_file import ModelFile, check_version
+from lightning_fas.runs.model_file import ModelFile, check_version
 
 FORMAT_VERSION = 1
 OUTPUT = "score"

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from data_modules.downloads import Download, fetch
-from data_modules.weights import FaceMesh
+from data_modules.depth.mesh import FaceMesh
+from data_modules.storage.downloads import Download, fetch
 from lightning_fas.modules.base import AntiSpoofingModule
 from lightning_fas.modules.building import build
 from lightning_fas.networks.backbone import backbones_of

@@ -7,8 +7,8 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from data_modules.downloads import fetch
 from data_modules.errors import InputError
+from data_modules.storage.downloads import fetch
 from lightning_fas.networks.hub import HubWeights
 
 

@@ -7,8 +7,8 @@ import timm
 from huggingface_hub import constants, get_session, hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
-from data_modules.downloads import PATIENCE, SourceError, models_folder
 from data_modules.errors import InputError
+from data_modules.storage.downloads import PATIENCE, SourceError, models_folder
 
 FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -35,7 +35,7 @@ class HubWeights:
     def find(self) -> Path | None:
         return next(filter(Path.exists, (self.folder / file for file in FILES)), None)
 
-    def knock(self) -> None:
+    def check_reachable(self) -> None:
         # Not for the file itself, which a mirror may take minutes to get.
         try:
             status = get_session().head(constants.ENDPOINT, timeout=PATIENCE).status_code

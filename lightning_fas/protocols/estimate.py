@@ -6,11 +6,11 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
-from data_modules.cache import Video
+from data_modules.cache.preparation import Preparation, RequiredEntries
+from data_modules.cache.store import Video
 from data_modules.cores import usable_cores
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.files import is_image
-from data_modules.preparation import Preparation, Wishes
+from data_modules.storage.files import is_image
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.training.experiment import Experiment
 from lightning_fas.training.ranks import in_lockstep, on_main, world_size
@@ -24,12 +24,12 @@ LIGHTNING_EPOCHS = 1000
 """Lightning's limit when neither steps nor epochs are set."""
 
 
-def preparation_seconds(wishes: Wishes, preparation: Preparation) -> tuple[int, float]:
+def preparation_seconds(required: RequiredEntries, preparation: Preparation) -> tuple[int, float]:
     """How many videos the cache lacks, and how long they will take. The sample stays cached."""
-    jobs = preparation.pending(wishes)
+    jobs = preparation.pending(required)
     sample = jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]
     start = time.monotonic()
-    preparation.prepare({video.record: wishes[video.record] for video, _ in sample}, workers=0)
+    preparation.prepare({video.record: required[video.record] for video, _ in sample}, workers=0)
     each = (time.monotonic() - start) / max(1, len(sample))
     return len(jobs), each * len(jobs) / usable_cores()
 
@@ -49,11 +49,11 @@ def most_steps(experiment: Experiment) -> float:
 def step_seconds(module: AntiSpoofingModule, experiment: Experiment) -> float:
     """The time of one of `module`'s training steps. This changes its weights."""
     train = experiment.data.splits.train
-    data = experiment.data.but(num_workers=0)
-    data.serve(module.inputs)
+    data = experiment.data.copy_with(num_workers=0)
+    data.set_inputs(module.inputs)
     sample = train[:: max(1, len(train) // SAMPLE)]
-    wishes = {record: data.products(record, training=True) for record in sample}
-    videos = [video for video in data.preparation.prepare(wishes, 0).values() if video.count]
+    required = {record: data.products(record, training=True) for record in sample}
+    videos = [video for video in data.preparation.prepare(required, 0).values() if video.count]
     require_same_videos(videos)
     if not videos:
         return 0.0
@@ -84,7 +84,7 @@ def _time_step(
     settings = {key: trainer[key] for key in (*HARDWARE, "precision")}
     settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
     with in_lockstep():
-        sample = data.but(train=list(videos), dev=list(videos), batch_size=batch_size)
+        sample = data.copy_with(train=list(videos), dev=list(videos), batch_size=batch_size)
         new_trainer(settings, "", [stopwatch]).fit(module.for_speed(), sample)
     return on_main(lambda: stopwatch.times[1] - stopwatch.times[0])
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from data_modules.digests import digest_of
 from data_modules.errors import InputError
+from data_modules.storage.digests import digest_of
 from lightning_fas.training.config import Config, folder_name, overlay, parse_config
 from lightning_fas.training.recipes import find_config
 

@@ -15,14 +15,14 @@ import torch
 
 from data_modules.cores import share, usable_cores
 from data_modules.errors import InputError
-from data_modules.files import write_text
+from data_modules.storage.files import write_text
 from lightning_fas import console
 from lightning_fas.modules.precision import uses_cuda
 from lightning_fas.protocols.grid import Run
 from lightning_fas.protocols.rows import grouped
 from lightning_fas.protocols.runner import FAILURE, Outcome, Runner
+from lightning_fas.runs.folder import RESULT
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.run_folder import RESULT
 from lightning_fas.training.trainers import is_main_process
 from lightning_fas.training.workspace import Workspace
 

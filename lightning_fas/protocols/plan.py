@@ -1,20 +1,20 @@
 """The work that is left of a grid."""
 
-from data_modules.cache import Cached
-from data_modules.digests import digest_of
-from data_modules.preparation import Preparation
-from data_modules.records import Record
+from data_modules.cache.preparation import Preparation
+from data_modules.cache.store import Cached
+from data_modules.catalog.records import Record
+from data_modules.storage.digests import digest_of
 from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
 from lightning_fas.protocols.estimate import duration, most_steps, preparation_seconds, step_seconds
 from lightning_fas.training.experiment import Experiment
 
 
 class Plan:
-    """Every recipe's wishes are merged, so that each video is decoded once."""
+    """Every recipe's required are merged, so that each video is decoded once."""
 
     def __init__(self, timed: bool) -> None:
         self.timed = timed
-        self.wishes: dict[Record, list[Cached]] = {}
+        self.required: dict[Record, list[Cached]] = {}
         self.workers: int | None = None
         self._records: dict[object, Record] = {}
         self._model: dict[str, AntiSpoofingModule] = {}
@@ -29,13 +29,13 @@ class Plan:
         experiment.check(model)
         if self.timed:
             self._time(recipe.partition("/")[0], experiment, model)
-        for record, products in experiment.data.wishes().items():
+        for record, products in experiment.data.required_entries().items():
             first = self._records.setdefault((record.root, record.path, record.boxes), record)
-            self.wishes[first] = list(dict.fromkeys([*self.wishes.get(first, ()), *products]))
+            self.required[first] = list(dict.fromkeys([*self.required.get(first, ()), *products]))
         self.workers = experiment.data.num_workers
 
     def estimate(self, preparation: Preparation) -> str:
-        videos, seconds = preparation_seconds(self.wishes, preparation)
+        videos, seconds = preparation_seconds(self.required, preparation)
         preparing = f"{duration(seconds)} to prepare {videos} videos, " if videos else ""
         training = duration(sum(self._stage_seconds.values()))
         return f"Estimate: {preparing}about {training} of training in all, at most."

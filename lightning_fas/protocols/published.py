@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from data_modules.layouts import BENCHMARKS
+from data_modules.catalog.layouts import BENCHMARKS
 
 
 class Figure(NamedTuple):

@@ -10,7 +10,7 @@ from lightning_fas.evaluation.intervals import METRICS, Scored, difference_inter
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.protocols.published import published_figure
 from lightning_fas.protocols.runner import Outcome
-from lightning_fas.training.run_folder import TEST_SCORES
+from lightning_fas.runs.folder import TEST_SCORES
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -21,6 +21,7 @@ COLUMNS = (
     *("status", "simulated"),
     *(f"{metric}_{part}" for metric in METRICS for part in ("std", "low", "high")),
     *(f"published_{part}" for part in ("metric", "value", "threshold", "source")),
+    "version",
 )
 DIFFERENCE_COLUMNS = (
     *("recipe", "baseline", "cell", "simulated"),
@@ -60,6 +61,7 @@ def _cell_row(seeds: Sequence[Outcome]) -> Row:
         return row | {"status": f"failed: {(failed.error or 'not run').splitlines()[0]}"}
     row |= _spread(results, ("threshold", *METRICS))
     row |= {key: results[0][key] for key in (*COUNTS, "simulated")}
+    row["version"] = " ".join(sorted({result["versions"]["lightning-fas"] for result in results}))
     row |= _bounds(intervals(_scored(seeds)))
     for prefix, name in (("published", run.cell.name), ("group_published", run.cell.group)):
         if figure := published_figure(run.recipe, name, results[0]):

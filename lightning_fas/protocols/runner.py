@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from data_modules.downloads import fetch
 from data_modules.errors import InputError
-from data_modules.files import write_text
-from data_modules.locks import BusyError
+from data_modules.storage.downloads import fetch
+from data_modules.storage.files import write_text
+from data_modules.storage.locks import BusyError
 from lightning_fas.console import SIGNALS, is_full_disk, unmasked
 from lightning_fas.modules.pretrained import needed_by
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.protocols.plan import Plan
+from lightning_fas.runs.folder import ChangedError
 from lightning_fas.training.callbacks import OutOfTimeError
 from lightning_fas.training.experiment import Experiment
 from lightning_fas.training.ranks import connected, is_shared, on_main, together
-from lightning_fas.training.run_folder import ChangedError
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -80,13 +80,13 @@ class Runner:
         if not self._todo:
             return
         with together():
-            preparation.check(preparation.pending(plan.wishes))
+            preparation.check(preparation.pending(plan.required))
             if restart:  # Only runs that can be made again lose their work.
                 on_main(self._discard)
             if estimate:
                 counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
                 log.info(f"{counts} {plan.estimate(preparation)}")
-            preparation.prepare(plan.wishes, plan.workers)
+            preparation.prepare(plan.required, plan.workers)
 
     def _unfinished(self, restart: bool) -> list[tuple[Outcome, Experiment]]:
         """Their pretrained models are fetched together, so that one message lists the missing."""

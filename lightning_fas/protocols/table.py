@@ -5,8 +5,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from data_modules.csv_files import format_rows
-from data_modules.files import write_text
+from data_modules.storage.csv_files import format_rows
+from data_modules.storage.files import write_text
+from lightning_fas import __version__
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS
 from lightning_fas.evaluation.summary import (
     SIMULATED_NOTICE,
@@ -27,10 +28,10 @@ from lightning_fas.protocols.rows import (
     summary_rows,
 )
 from lightning_fas.protocols.runner import Outcome
+from lightning_fas.runs.folder import FORMAT_VERSION
 from lightning_fas.tracking.charts import log_table
 from lightning_fas.tracking.session import WandbSettings, open_session
 from lightning_fas.training.config import Config
-from lightning_fas.training.run_folder import FORMAT_VERSION
 
 TITLES = {
     "hter": "HTER",
@@ -106,6 +107,8 @@ def results_table(rows: Sequence[Row]) -> Table:
         for row in shown
     ]
     columns["Published (threshold)"] = [_published(row) for row in shown]
+    if any(row.get("version", __version__) != __version__ for row in rows):
+        columns["Version"] = [row.get("version", "") for row in shown]
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     notes = [*_notice(rows), THRESHOLDS, INTERVALS]
     if any("hter_std" in row for row in shown):

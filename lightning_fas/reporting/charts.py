@@ -2,11 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from lightning_fas.reporting.curves import Curve, det_figure, roc_figure
-from lightning_fas.reporting.distributions import MOST_TYPES, Panels, errors_figure, scores_figure
+from lightning_fas.reporting.figures.curves import Curve, det_figure, roc_figure
+from lightning_fas.reporting.figures.distributions import (
+    MOST_TYPES,
+    Panels,
+    errors_figure,
+    scores_figure,
+)
+from lightning_fas.reporting.figures.tsne import FEWEST_VIDEOS, embedding_map, tsne_figure
 from lightning_fas.reporting.page import Chart
-from lightning_fas.reporting.saved_runs import SavedRun
-from lightning_fas.reporting.tsne import FEWEST_VIDEOS, embedding_map, tsne_figure
+from lightning_fas.runs.saved import SavedRun
 
 MARKED = "A marker shows where the threshold from dev falls."
 

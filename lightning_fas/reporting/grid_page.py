@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from data_modules.errors import InputError
 from lightning_fas.evaluation.summary import percent
 from lightning_fas.evaluation.tables import Table
-from lightning_fas.reporting import comparison, run_tables
+from lightning_fas.reporting import run_tables
 from lightning_fas.reporting.charts import MARKED, face_charts, score_charts, tsne_charts
-from lightning_fas.reporting.history import dev_loss_figure
+from lightning_fas.reporting.figures import comparison
+from lightning_fas.reporting.figures.history import dev_loss_figure
 from lightning_fas.reporting.page import Chart, Page, Section
-from lightning_fas.reporting.saved_runs import SavedCell, SavedGrid
+from lightning_fas.runs.saved import SavedCell, SavedGrid
 
 MOST_DETAILED = 12
 """The most rows that a table may have for each to get the slow figures."""

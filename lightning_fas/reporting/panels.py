@@ -10,20 +10,20 @@ import torch
 import yaml
 from matplotlib.figure import Figure
 
+from data_modules.catalog.records import Record
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError, UnreadableError
-from data_modules.media import open_clip
-from data_modules.products import Entry, Item, Product, extract
-from data_modules.records import Record
+from data_modules.media.clips import open_clip
+from data_modules.media.products import Entry, Item, Product, extract
 from data_modules.segments import Segments
 from data_modules.transforms.views import Batch, BlendViews
 from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.inference import Detector
 from lightning_fas.modules import AntiSpoofingModule, MultiBranch
-from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.reporting.sheet import Tile, as_picture, draw_sheet, view_picture
-from lightning_fas.training.run_folder import CONFIG, DEV_SCORES, MODEL, TEST_SCORES
+from lightning_fas.runs.folder import CONFIG, DEV_SCORES, MODEL, TEST_SCORES
+from lightning_fas.runs.model_file import ModelFile
 
 Source = str | Path | Record
 """A file, or a dataset's record with its frames and face boxes."""

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from data_modules.digests import digest_of
 from data_modules.errors import InputError
-from data_modules.files import atomic, write_text
+from data_modules.storage.digests import digest_of
+from data_modules.storage.files import atomic, write_text
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE
-from lightning_fas.reporting.comparison import overview
+from lightning_fas.reporting.figures.comparison import overview
+from lightning_fas.reporting.figures.style import GREY, styled
 from lightning_fas.reporting.grid_page import grid_page
 from lightning_fas.reporting.page import Chart, Page
 from lightning_fas.reporting.run_page import run_page
-from lightning_fas.reporting.saved_runs import SavedGrid, SavedRun, read_folder
-from lightning_fas.reporting.style import GREY, styled
-from lightning_fas.training.run_folder import FIGURES, REPORT
+from lightning_fas.runs.folder import FIGURES, REPORT
+from lightning_fas.runs.saved import SavedGrid, SavedRun, read_folder
 
 log = logging.getLogger(__name__)
 

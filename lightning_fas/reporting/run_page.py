@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from data_modules.records import DEV
+from data_modules.catalog.records import DEV
 from lightning_fas.evaluation.summary import RATES, is_missing, percent
 from lightning_fas.reporting import run_tables
 from lightning_fas.reporting.charts import face_charts, score_charts, tsne_charts
-from lightning_fas.reporting.history import Stages, terms, terms_figure, training_figure
+from lightning_fas.reporting.figures.history import Stages, terms, terms_figure, training_figure
 from lightning_fas.reporting.page import Chart, Page, Section
-from lightning_fas.reporting.saved_runs import SavedRun
+from lightning_fas.runs.saved import SavedRun
 
 DEV_NOTICE = (
     "No target was scored. These figures are of the dev set, which chose the weights and the "

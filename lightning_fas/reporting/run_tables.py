@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from data_modules.records import ATTACK, LABELS, LIVE, TEST
+from data_modules.catalog.records import ATTACK, LABELS, LIVE, TEST
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS, intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.mistakes import worst_mistakes
 from lightning_fas.evaluation.summary import RATES, interval, is_missing, percent
 from lightning_fas.evaluation.tables import Table
-from lightning_fas.reporting.saved_runs import SavedRun
+from lightning_fas.runs.saved import SavedRun
 
 MOST_UNUSABLE = 200
 

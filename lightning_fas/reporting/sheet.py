@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from data_modules.transforms.views import IMAGENET_MEAN, IMAGENET_STD
-from lightning_fas.reporting.style import styled
+from lightning_fas.reporting.figures.style import styled
 
 TILE, GAP, MARGIN, LINE = 1.7, 0.12, 0.2, 0.17  # Inches.
 MIN_WIDTH = 6.0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from data_modules.errors import InputError
-from data_modules.files import write_text
+from data_modules.storage.files import write_text
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from data_modules.cache import Video
+from data_modules.cache.store import Video
+from data_modules.catalog.records import DEV, TEST
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
-from data_modules.records import DEV, TEST
 from lightning_fas.evaluation.calibration import Target, calibrate
 from lightning_fas.evaluation.metrics import Scores
-from lightning_fas.modules.model_file import ModelFile, is_calibrated, is_onnx
+from lightning_fas.runs.folder import IDENTITY, MODEL
+from lightning_fas.runs.model_file import ModelFile, is_calibrated, is_onnx
 from lightning_fas.training.ranks import connected
-from lightning_fas.training.run_folder import IDENTITY, MODEL
 from lightning_fas.training.scoring import prepare_on_all, score_videos
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def calibrate_on_data(
 ) -> ModelFile:
     """Set the threshold from `data["target"]`. `data` changes the model's own data settings."""
     module = AntiSpoofingData(**{**saved.config["data"], **data, "sources": []})
-    module.serve(saved.inputs)
+    module.set_inputs(saved.inputs)
     with connected(trainer):
         prepare_on_all(module, (TEST,))
         _refuse_known(saved, module.test)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 
-from data_modules.digests import digest_of
 from data_modules.errors import InputError
+from data_modules.storage.digests import digest_of
 from lightning_fas.modules.base import DEV_LOSS
 
 PLATEAU = 20

@@ -6,7 +6,7 @@ from typing import Any
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from data_modules.errors import InputError
-from lightning_fas.modules.model_file import read_tensors, save_tensors
+from lightning_fas.runs.model_file import read_tensors, save_tensors
 from lightning_fas.training.ranks import on_main
 
 

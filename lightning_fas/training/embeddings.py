@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from data_modules.cache import Video
-from data_modules.digests import digest_of
-from data_modules.files import atomic
-from data_modules.loading import VideoLoaders
+from data_modules.cache.store import Video
+from data_modules.loading.loaders import VideoLoaders
+from data_modules.storage.digests import digest_of
+from data_modules.storage.files import atomic
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.training.scoring import run_over
 from lightning_fas.training.trainers import is_main_process

@@ -9,26 +9,26 @@ from typing import Any
 
 from pytorch_lightning.callbacks import Timer
 
-from data_modules.digests import digest_of
-from data_modules.downloads import fetch
+from data_modules.catalog.records import DEV, TEST, TRAIN
+from data_modules.catalog.splits import require_both_classes
 from data_modules.errors import InputError
-from data_modules.files import write_text
-from data_modules.records import DEV, TEST, TRAIN
-from data_modules.splits import require_both_classes
+from data_modules.storage.digests import digest_of
+from data_modules.storage.downloads import fetch
+from data_modules.storage.files import write_text
 from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
 from lightning_fas.modules.building import build
-from lightning_fas.modules.model_file import ModelFile
 from lightning_fas.modules.pretrained import needed_by
+from lightning_fas.runs import folder as run_folder
+from lightning_fas.runs.folder import RunFolder
+from lightning_fas.runs.identity import code_identity, settings_identity, videos_identity
+from lightning_fas.runs.model_file import ModelFile
 from lightning_fas.tracking.session import Session
-from lightning_fas.training import run_folder
 from lightning_fas.training.callbacks import seed_from
 from lightning_fas.training.config import Config, to_yaml
-from lightning_fas.training.identity import code_identity, settings_identity, videos_identity
 from lightning_fas.training.leaks import refuse_leaks
 from lightning_fas.training.mirroring import mirror_result, session_for
 from lightning_fas.training.ranks import connected, held_by_main, on_main, require_same
 from lightning_fas.training.results import score_and_record
-from lightning_fas.training.run_folder import RunFolder
 from lightning_fas.training.scoring import prepare_on_all, score_file, score_videos
 from lightning_fas.training.stacking import assign_folds, stage_settings, train_stack
 from lightning_fas.training.stages import ONLY_STAGE, Stages, stage_name
@@ -124,7 +124,7 @@ class Experiment:
     def check(self, model: AntiSpoofingModule) -> None:
         """Find what would stop the run now, before hours of preparation or a restart."""
         data, interval = self.data, self.settings["trainer"]["val_check_interval"]
-        data.serve(model.inputs)
+        data.set_inputs(model.inputs)
         new_trainer(self.settings["trainer"], "")
         if interval is not None:
             raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
@@ -135,7 +135,7 @@ class Experiment:
         fetch(needed_by(model, self.settings["data"]))
         self.places = [self.stage_folder / stage_name(*stage) for stage in stages.items()]
         require_same(self.identity, "their settings, code or videos")
-        data.preparation.check(data.preparation.pending(data.wishes()))
+        data.preparation.check(data.preparation.pending(data.required_entries()))
 
     def discard(self) -> None:
         """Delete this run's results and stages, shared ones included."""

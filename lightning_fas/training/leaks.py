@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from data_modules.cache import Video
+from data_modules.cache.store import Video
 from data_modules.errors import InputError
 
 log = logging.getLogger(__name__)

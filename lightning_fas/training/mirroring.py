@@ -10,10 +10,10 @@ import numpy as np
 from data_modules.datamodule import AntiSpoofingData
 from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
+from lightning_fas.runs.folder import TEST_SCORES
 from lightning_fas.tracking.charts import log_faces, log_result
 from lightning_fas.tracking.session import Session, WandbSettings, open_session
 from lightning_fas.training.config import Config
-from lightning_fas.training.run_folder import TEST_SCORES
 from lightning_fas.training.trainers import is_main_process
 
 

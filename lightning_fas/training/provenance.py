@@ -9,11 +9,13 @@ from typing import Any
 
 import cv2
 
-PACKAGES = ("lightning-fas", "torch", "pytorch-lightning", "timm", "kornia", "numpy", "pillow")
+from lightning_fas import __version__
+
+PACKAGES = ("torch", "pytorch-lightning", "timm", "kornia", "numpy", "pillow")
 
 
 def provenance() -> dict[str, Any]:
-    versions = {name: version(name) for name in PACKAGES}
+    versions = {"lightning-fas": __version__} | {name: version(name) for name in PACKAGES}
     versions |= {"opencv": cv2.__version__, "python": platform.python_version()}
     return {"versions": versions, "git_commit": _commit()}
 

@@ -5,18 +5,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from data_modules.cache import Video
+from data_modules.cache.store import Video
+from data_modules.catalog.records import DEV
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
-from data_modules.files import write_text
-from data_modules.records import DEV
+from data_modules.storage.files import write_text
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.summary import to_json
-from lightning_fas.modules.model_file import ModelFile
-from lightning_fas.training.embeddings import save_embeddings
-from lightning_fas.training.identity import videos_identity
-from lightning_fas.training.provenance import provenance
-from lightning_fas.training.run_folder import (
+from lightning_fas.runs.folder import (
     DEV_SCORES,
     EMBEDDINGS,
     FORMAT_VERSION,
@@ -24,6 +20,10 @@ from lightning_fas.training.run_folder import (
     TEST_SCORES,
     RunFolder,
 )
+from lightning_fas.runs.identity import videos_identity
+from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.training.embeddings import save_embeddings
+from lightning_fas.training.provenance import provenance
 from lightning_fas.training.scoring import score_file, score_videos
 from lightning_fas.training.trainers import is_main_process
 

@@ -7,13 +7,13 @@ import numpy as np
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from data_modules.cache import Video
-from data_modules.csv_files import column_key
+from data_modules.cache.store import Video
+from data_modules.catalog.records import SPLITS
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.digests import digest_of
 from data_modules.errors import InputError
-from data_modules.loading import VideoLoaders
-from data_modules.records import SPLITS
+from data_modules.loading.loaders import VideoLoaders
+from data_modules.storage.csv_files import column_key
+from data_modules.storage.digests import digest_of
 from data_modules.transforms.views import Batch
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.score_files import KNOWN, ScoreFile
@@ -62,7 +62,7 @@ def run_over(
         return {}
     module = _Pass(model.for_speed(), method).eval()
     with in_lockstep():
-        scoring_trainer(trainer, title).test(module, data.but(test=usable), verbose=False)
+        scoring_trainer(trainer, title).test(module, data.copy_with(test=usable), verbose=False)
     return dict(zip(usable, module.by_video, strict=True))
 
 

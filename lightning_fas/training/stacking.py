@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from data_modules.cache import Video
+from data_modules.cache.store import Video
+from data_modules.catalog.groups import make_folds
+from data_modules.catalog.records import Record
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.features import FeatureData, Features
-from data_modules.folds import make_folds
-from data_modules.records import Record
+from data_modules.loading.loaders import FeatureData, Features
 from lightning_fas.modules import StackedEnsemble
 from lightning_fas.modules.ensemble import CnnPlan
 from lightning_fas.modules.ensemble_stages import CnnStage
-from lightning_fas.modules.model_file import save_tensors
+from lightning_fas.runs.model_file import save_tensors
 from lightning_fas.training.checkpoints import load_tensors
 from lightning_fas.training.ranks import on_main
 from lightning_fas.training.scoring import run_over
@@ -50,7 +50,7 @@ def train_stack(model: StackedEnsemble, data: AntiSpoofingData, stages: Stages) 
     meta_videos = [*in_folds(range(model.folds - 1, model.folds)), *data.dev]
     settings, logits = stage_settings(model), []
     for k, plan in enumerate(model.cnn_plans):
-        segments = data.but(
+        segments = data.copy_with(
             inputs=plan.inputs(), window=None, train=in_folds(range(model.folds - 1))
         )
         cnn = stages.train(plan.name, settings[plan.name], plan.stage, segments)

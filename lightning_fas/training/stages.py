@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from pytorch_lightning import Trainer
 
-from data_modules.digests import digest_of
 from data_modules.errors import InputError
-from data_modules.loading import VideoLoaders
-from data_modules.locks import owned
+from data_modules.loading.loaders import VideoLoaders
+from data_modules.storage.digests import digest_of
+from data_modules.storage.locks import owned
 from lightning_fas.modules import AntiSpoofingModule, Loss
 from lightning_fas.modules.building import build
-from lightning_fas.modules.model_file import save_tensors
 from lightning_fas.networks.backbone import backbones_of
+from lightning_fas.runs.model_file import save_tensors
 from lightning_fas.tracking.logger import StageLogger, Throughput
 from lightning_fas.tracking.session import Session
 from lightning_fas.training.callbacks import Resumable, Selection, seed_from
@@ -96,7 +96,7 @@ class Stages:
     def _fit(
         self, name: str, module: AntiSpoofingModule, data: VideoLoaders, place: Path
     ) -> dict[str, Any]:
-        data, selection = data.but(seed=self.seed), Selection()
+        data, selection = data.copy_with(seed=self.seed), Selection()
         trainer = self._trainer(name, place, selection, data.batch_size)
         resume = self._start(name, module, data, place / RESUME, trainer)
         with in_lockstep():

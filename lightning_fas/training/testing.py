@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from data_modules.catalog.records import DEV, TEST
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
-from data_modules.files import write_text
-from data_modules.records import DEV, TEST
+from data_modules.storage.files import write_text
 from lightning_fas.evaluation.score_files import ScoreFile
-from lightning_fas.modules.model_file import ModelFile
-from lightning_fas.training import run_folder
-from lightning_fas.training.identity import videos_identity
+from lightning_fas.runs import folder as run_folder
+from lightning_fas.runs.folder import RunFolder
+from lightning_fas.runs.identity import videos_identity
+from lightning_fas.runs.model_file import ModelFile
 from lightning_fas.training.leaks import leak_error
 from lightning_fas.training.ranks import held_by_main, on_main, require_same
 from lightning_fas.training.results import score_and_record
-from lightning_fas.training.run_folder import RunFolder
 from lightning_fas.training.scoring import prepare_on_all
 
 CLAIM = ".scoring.json"
@@ -35,7 +35,7 @@ def score_target(
     assert module.target is not None
     if stored["target"] in stored["sources"] and module.target.name in saved.training["sources"]:
         module.source_names = [settings["target"]]  # Its test split, as in training.
-    module.serve(saved.inputs)
+    module.set_inputs(saved.inputs)
     prepare_on_all(module, (TEST,))
     seen = set(saved.seen)
     if leaks := [str(video.record) for video in module.test if video.digest in seen]:
@@ -51,7 +51,7 @@ def score_dev(
     if settings["target"] not in settings["sources"]:
         settings["target"] = None
     module = AntiSpoofingData(**settings)
-    module.serve(saved.inputs)
+    module.set_inputs(saved.inputs)
     prepare_on_all(module, (DEV,))
     return _score(saved, module, DEV, trainer, RunFolder(run_dir))
 

@@ -17,8 +17,8 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment, Lightning
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import distributed
 
+from data_modules.cache.workers import is_dead_worker, is_out_of_memory
 from data_modules.errors import InputError
-from data_modules.workers import is_dead_worker, is_out_of_memory
 from lightning_fas.modules.precision import fastest_precision, uses_cuda
 from lightning_fas.training.config import add_trainer_arguments
 from lightning_fas.training.progress import Progress

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from data_modules.cache import Cache
-from data_modules.catalog import Catalog, Surveys
+from data_modules.cache.preparation import Preparation
+from data_modules.cache.store import Cache
+from data_modules.catalog import Catalog
+from data_modules.catalog.lookup import Surveys
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.digests import digest_of
-from data_modules.locks import BusyError, owned
-from data_modules.preparation import Preparation
-from lightning_fas.training.run_folder import IDENTITY, STAGES, RunFolder
+from data_modules.storage.digests import digest_of
+from data_modules.storage.locks import BusyError, owned
+from lightning_fas.runs.folder import IDENTITY, STAGES, RunFolder
 
 HASH = "[0-9a-f]" * 12
 

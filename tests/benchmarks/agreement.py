@@ -8,14 +8,14 @@ import torch
 from torch.utils.data import default_collate
 from torchvision.ops import box_convert, box_iou
 
-from data_modules.csv_files import format_rows
 from data_modules.faces import FaceCrops
-from data_modules.media import open_clip
-from data_modules.products import extract
+from data_modules.media.clips import open_clip
+from data_modules.media.products import extract
 from data_modules.segments import Segments
+from data_modules.storage.csv_files import format_rows
 from data_modules.transforms.views import BlendViews
 from lightning_fas import Detector
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 from tests.benchmarks import plain_prediction, plain_preparation
 
 

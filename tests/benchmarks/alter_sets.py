@@ -13,10 +13,10 @@ import yaml
 from PIL import Image
 
 from data_modules.catalog import Catalog
-from data_modules.csv_files import format_rows
-from data_modules.detection import detect_faces
-from data_modules.files import is_image
-from data_modules.images import read_image, resize
+from data_modules.faces.detection import detect_faces
+from data_modules.media.images import read_image, resize
+from data_modules.storage.csv_files import format_rows
+from data_modules.storage.files import is_image
 
 FACE_HEIGHT = 64
 COLUMNS = ("path", "label", "x", "y", "width", "height")

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from facenet_pytorch import MTCNN
 
-from data_modules import depth
-from data_modules.detection import load_networks
+from data_modules.depth import maps as depth
+from data_modules.faces.detection import load_networks
 
 CROP, MARGIN, KEPT = 256, 0.1, 8
 SIZE, SEGMENT, ALPHAS, CORNERS = 224, 40, (0.5, 1.0, 1.5), 500

@@ -14,15 +14,15 @@ import scipy.spatial  # noqa: F401  Both sides would import it while they are ti
 import torch
 from pytorch_lightning import Callback
 
-from data_modules.cache import Cache
+from data_modules.cache.preparation import prepare
+from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
 from data_modules.cores import usable_cores
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.depth import DepthMaps
+from data_modules.depth.mesh import face_mesh
 from data_modules.faces import FaceCrops
-from data_modules.preparation import prepare
 from data_modules.segments import Segments
-from data_modules.weights import face_mesh
 from lightning_fas import Detector
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
@@ -106,10 +106,10 @@ def prepare_ours(work, folder, matcher):
     os.environ["FAS_CACHE"] = tempfile.mkdtemp(dir=work)
     crops = FaceCrops()
     products = [crops, Segments(matcher=matcher), DepthMaps(crops)]
-    wishes = {record: products[: 2 + record.is_live] for record in records_of(work, folder)}
-    seconds = timed(prepare, wishes, Cache())
-    assert all(video.count == crops.frames for video in prepare(wishes, Cache()).values())
-    return {"seconds": seconds, "videos": len(wishes)}
+    required = {record: products[: 2 + record.is_live] for record in records_of(work, folder)}
+    seconds = timed(prepare, required, Cache())
+    assert all(video.count == crops.frames for video in prepare(required, Cache()).values())
+    return {"seconds": seconds, "videos": len(required)}
 
 
 def prepare_copies(work, folder, times):

@@ -3,10 +3,10 @@
 import cv2
 import pytest
 
-from data_modules.media import open_clip
-from data_modules.products import extract
+from data_modules.media.clips import open_clip
+from data_modules.media.products import extract
 from lightning_fas import Detector
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 from tests.benchmarks import agreement, plain_prediction
 from tests.benchmarks.clips import write_clip
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from data_modules import faces
 from data_modules.catalog import Catalog
+from data_modules.catalog.layouts import replay_attack
+from data_modules.catalog.records import WHOLE_FRAME, RelativeBox, Track
 from data_modules.faces import FaceCrops
-from data_modules.images import resize
-from data_modules.layouts import replay_attack
-from data_modules.media import Clip, clip_of
-from data_modules.products import extract
-from data_modules.records import WHOLE_FRAME, RelativeBox, Track
+from data_modules.faces import crops as faces
+from data_modules.media.clips import Clip, clip_of
+from data_modules.media.images import resize
+from data_modules.media.products import extract
 
 REPLAY = "train/real/client001_session01_webcam_authenticate_adverse_1"
 MSU = "real/real_client002_android_SD_scene01"

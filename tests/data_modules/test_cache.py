@@ -5,15 +5,15 @@ import shutil
 import numpy as np
 import pytest
 
-from data_modules import cache as cache_module
-from data_modules.cache import Cache
+from data_modules.cache import store as cache_module
+from data_modules.cache.preparation import prepare
+from data_modules.cache.store import Cache
+from data_modules.catalog.records import Record
 from data_modules.depth import DepthMaps
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.media import open_clip
-from data_modules.preparation import prepare
-from data_modules.products import extract
-from data_modules.records import Record
+from data_modules.media.clips import open_clip
+from data_modules.media.products import extract
 from data_modules.segments import Segments
 
 CROPS, SEGMENTS = FaceCrops(32, frames=2), Segments(16, 4, "none")

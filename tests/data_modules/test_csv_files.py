@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from data_modules.csv_files import format_rows, read_rows
 from data_modules.errors import InputError
+from data_modules.storage.csv_files import format_rows, read_rows
 
 
 def read(tmp_path, content, required=("path", "score")):

@@ -14,8 +14,8 @@ from data_modules.demo.camera import CAMERAS
 from data_modules.demo.plan import DATASETS, Take, plan_takes
 from data_modules.demo.portraits import load_portraits
 from data_modules.errors import InputError
-from data_modules.files import list_files
-from data_modules.media import open_clip
+from data_modules.media.clips import open_clip
+from data_modules.storage.files import list_files
 
 FRAMES = 2
 TAKES = plan_takes()

@@ -3,12 +3,13 @@ import pytest
 from skimage import data
 
 from data_modules.depth import DepthMaps
-from data_modules.detection import detect_faces
 from data_modules.errors import UnreadableError
-from data_modules.faces import FaceCrops, crop_face
-from data_modules.images import resize
-from data_modules.media import clip_of, open_clip
-from data_modules.products import Entry, extract
+from data_modules.faces import FaceCrops
+from data_modules.faces.crops import crop_face
+from data_modules.faces.detection import detect_faces
+from data_modules.media.clips import clip_of, open_clip
+from data_modules.media.images import resize
+from data_modules.media.products import Entry, extract
 
 HEAD = data.astronaut()[20:220, 125:325]
 

@@ -6,9 +6,9 @@ import unicodedata
 import pytest
 
 from data_modules.catalog import Catalog
+from data_modules.catalog.splits import make_splits
 from data_modules.errors import InputError
-from data_modules.files import find_media
-from data_modules.splits import make_splits
+from data_modules.storage.files import find_media
 
 NAMES = ("José", "Zoë Å", "François", "Søren", "Ngọc", "민준", "Renée", "Björn", "Inés", "Noël")
 FILES = [f"{label}/{name}.mp4" for label in ("live", "attack") for name in NAMES]

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from data_modules.catalog import Catalog
-from data_modules.layouts import BENCHMARKS
-from data_modules.records import WHOLE_FRAME
+from data_modules.catalog.layouts import BENCHMARKS
+from data_modules.catalog.records import WHOLE_FRAME
 
 MOBILE_ATTACK = "attack/attack_client005_session01"
 # path: label, subject, attack type, split

@@ -7,14 +7,14 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from data_modules import images, videos
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.files import find_media
-from data_modules.images import read_image
-from data_modules.media import open_clip
-from data_modules.products import extract
+from data_modules.media import images, videos
+from data_modules.media.clips import open_clip
+from data_modules.media.images import read_image
+from data_modules.media.products import extract
 from data_modules.segments import Segments
+from data_modules.storage.files import find_media
 from tests.data_modules.encoding import damage_packet, write_lossless
 
 PICTURE = data.astronaut()[:96, 160:288].copy()

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from data_modules.csv_files import format_rows, read_rows
+from data_modules.catalog import manifests as manifest
+from data_modules.catalog.groups import has_subjects, labels_of
+from data_modules.catalog.records import LABELS, SPLITS, Dataset, Record
+from data_modules.catalog.splits import make_splits
 from data_modules.errors import InputError
-from data_modules.groups import has_subjects, labels_of
-from data_modules.layouts import manifest
-from data_modules.records import LABELS, SPLITS, Dataset, Record
-from data_modules.splits import make_splits
+from data_modules.storage.csv_files import format_rows, read_rows
 
 AWKWARD = "=+-@'\",;|\t\r\n \\$%<é顔1.a"
 

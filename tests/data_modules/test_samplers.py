@@ -1,6 +1,6 @@
 from collections import Counter
 
-from data_modules.samplers import BalancedSampler, every_item
+from data_modules.loading.samplers import BalancedSampler, every_item
 
 QUEUES = ["a"] * 2 + ["b"] * 10 + ["c"] * 30
 POSITIONS = [range(3)] * len(QUEUES)

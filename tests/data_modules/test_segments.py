@@ -6,9 +6,9 @@ import pytest
 from skimage import data
 
 from data_modules.errors import InputError, UnreadableError
-from data_modules.images import resize
-from data_modules.media import Clip, clip_of
-from data_modules.products import extract
+from data_modules.media.clips import Clip, clip_of
+from data_modules.media.images import resize
+from data_modules.media.products import extract
 from data_modules.segments import Segments
 
 SCENE = data.astronaut()

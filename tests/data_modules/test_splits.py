@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from data_modules.catalog.groups import labels_of, make_folds
+from data_modules.catalog.records import Dataset, Record
+from data_modules.catalog.splits import make_splits
 from data_modules.errors import InputError
-from data_modules.folds import make_folds
-from data_modules.groups import labels_of
-from data_modules.records import Dataset, Record
-from data_modules.splits import make_splits
 
 BOTH = {"live", "attack"}
 

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
-from data_modules import cache, preparation
-from data_modules.records import Dataset, Record
+from data_modules.cache import preparation
+from data_modules.cache import store as cache
+from data_modules.catalog.records import Dataset, Record
 from lightning_fas.audit import duplicates
 from lightning_fas.audit.profiles import Profile
 from lightning_fas.audit.subjects import shared_subjects

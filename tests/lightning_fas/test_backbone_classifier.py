@@ -4,7 +4,7 @@ import pytest
 import timm
 import torch
 
-from data_modules import frozen
+from data_modules.cache import features as frozen
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule, BackboneClassifier
 from lightning_fas.modules.building import build

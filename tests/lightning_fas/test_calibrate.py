@@ -9,7 +9,7 @@ from lightning_fas.evaluation.calibration import Target, calibrate, describe_cal
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.inference import Detector
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 
 
 def scores(**groups):

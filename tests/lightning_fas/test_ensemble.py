@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from data_modules.loading import stack_window
+from data_modules.loading.loaders import stack_window
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 from lightning_fas.training.config import load_config
 from lightning_fas.training.stages import Stages
 

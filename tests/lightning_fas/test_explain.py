@@ -11,8 +11,8 @@ from skimage import data
 from torch import nn
 
 from lightning_fas.inference import Detector
-from lightning_fas.reporting import explain_tiles as tiles
-from lightning_fas.reporting.explain import HEADINGS, explain
+from lightning_fas.reporting.explain import tiles
+from lightning_fas.reporting.explain.explanation import HEADINGS, explain
 from tests.lightning_fas.small_models import (
     FACE,
     SIZE,

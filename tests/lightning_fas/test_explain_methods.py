@@ -6,10 +6,9 @@ import timm
 import torch
 from torch import nn
 
-from lightning_fas.reporting import explain_methods as methods
-from lightning_fas.reporting import explain_tiles as tiles
-from lightning_fas.reporting.explain_layers import guidable, last_feature_map
-from lightning_fas.reporting.explain_probes import Probe, probes_of
+from lightning_fas.reporting.explain import methods, tiles
+from lightning_fas.reporting.explain.layers import guidable, last_feature_map
+from lightning_fas.reporting.explain.probes import Probe, probes_of
 from tests.lightning_fas.small_models import (
     SIZE,
     Own,

@@ -19,7 +19,7 @@ from lightning_fas.inference.export import export
 from lightning_fas.inference.onnx_file import OnnxGraph
 from lightning_fas.modules import AntiSpoofingModule, Prediction
 from lightning_fas.modules.building import build
-from lightning_fas.modules.model_file import ModelFile
+from lightning_fas.runs.model_file import ModelFile
 
 
 @pytest.fixture(scope="module")

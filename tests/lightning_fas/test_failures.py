@@ -14,15 +14,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from data_modules import preparation
-from data_modules.cache import Cache
+from data_modules.cache import preparation
+from data_modules.cache.space import needed_bytes
+from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
-from data_modules.files import TEMPORARY
-from data_modules.readers import CacheReader
+from data_modules.loading.readers import CacheReader
 from data_modules.segments import Segments
-from data_modules.space import needed_bytes
+from data_modules.storage.files import TEMPORARY
 from lightning_fas import console
 from lightning_fas.modules import MultiBranch
 from lightning_fas.training.checkpoints import load_tensors
@@ -209,10 +209,10 @@ def test_what_cannot_fit_is_refused_before_any_work(cli, prepare_args, tmp_path,
 
 @pytest.mark.parametrize("product", [FaceCrops(128, frames=3), Segments(128, 3, "none")])
 def test_the_estimate_is_near_the_bytes_written(corpus, prepare_args, tmp_path, product):
-    wishes = {record: [product] for record in Catalog(corpus).open("C").records[:3]}
+    required = {record: [product] for record in Catalog(corpus).open("C").records[:3]}
     work = preparation.Preparation(Cache())
-    estimate = needed_bytes(work.pending(wishes))
-    work.prepare(wishes, workers=0)
+    estimate = needed_bytes(work.pending(required))
+    work.prepare(required, workers=0)
     written = sum(file.stat().st_size for file in tmp_path.rglob("*.npz"))
     assert estimate == pytest.approx(written, rel=0.05)
 

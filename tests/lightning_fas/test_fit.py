@@ -8,13 +8,15 @@ import torch
 from PIL import Image
 from skimage import data
 
-from data_modules import cache, depth, digests
+from data_modules.cache import store as cache
 from data_modules.catalog import Catalog
-from data_modules.csv_files import format_rows
+from data_modules.depth import maps as depth
+from data_modules.storage import digests
+from data_modules.storage.csv_files import format_rows
 from lightning_fas.evaluation.score_files import read_scores
+from lightning_fas.runs.folder import RunFolder
 from lightning_fas.training import experiment
 from lightning_fas.training.callbacks import Resumable
-from lightning_fas.training.run_folder import RunFolder
 
 KEYS = ("threshold", "hter", "apcer", "bpcer", "acer", "auc", "target_eer")
 

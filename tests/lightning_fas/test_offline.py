@@ -5,8 +5,8 @@ import socket
 import pytest
 from huggingface_hub import constants
 
-from data_modules import downloads
 from data_modules.errors import InputError
+from data_modules.storage import downloads
 from lightning_fas.networks.backbone import Backbone
 
 MOBILENET = "mobilenetv3_small_100.lamb_in1k"

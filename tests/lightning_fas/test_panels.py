@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 from skimage import data
 
+from data_modules.catalog.records import Record
 from data_modules.errors import InputError
-from data_modules.records import Record
 from lightning_fas.evaluation.mistakes import worst_mistakes
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.inference import Detector

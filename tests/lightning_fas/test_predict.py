@@ -8,7 +8,7 @@ from PIL import Image
 from skimage import data
 
 from data_modules.errors import InputError
-from data_modules.media import open_clip
+from data_modules.media.clips import open_clip
 from lightning_fas import Detector
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.inference.annotation import COLOURS, SIDE

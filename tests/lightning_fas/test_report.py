@@ -13,17 +13,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from data_modules.cache import Video
-from data_modules.records import Record
+from data_modules.cache.store import Video
+from data_modules.catalog.records import Record
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.mistakes import worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE, percent, to_json
 from lightning_fas.reporting import grid_page, report
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
+from lightning_fas.runs.folder import RunFolder
 from lightning_fas.training import results
 from lightning_fas.training.embeddings import balanced_sample
-from lightning_fas.training.run_folder import RunFolder
 
 TAG = "<img src=x onerror=alert(1)>"
 

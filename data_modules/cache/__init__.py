@@ -1,0 +1,1 @@
+"""Records go in, and their crops, segments and features come out, each computed once."""

@@ -1,0 +1,43 @@
+"""CASIA-FASD: twelve videos a subject, of which only 1, 2 and HR_1 are live."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from data_modules.catalog.layouts.benchmark import Benchmark, Match
+from data_modules.catalog.records import ATTACK, LIVE, TEST, Record
+
+KINDS = {
+    ("1", "2", "HR_1"): (LIVE, "", ""),
+    ("3", "4", "HR_2"): (ATTACK, "print", "warped_photo"),
+    ("5", "6", "HR_3"): (ATTACK, "print", "cut_photo"),
+    ("7", "8", "HR_4"): (ATTACK, "replay", "video"),
+}
+CODES = {code: kind for codes, kind in KINDS.items() for code in codes}
+TRAINING_SUBJECTS = 20
+STEM = r"(?P<code>[1-8]|HR_[1-4])"
+
+
+def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
+    records = []
+    for match in matches:
+        label, attack_type, instrument = CODES[match["code"].upper()]
+        split = match["split"].lower()
+        # Folder numbers restart at 1 in the test release, for other people.
+        subject = int(match["subject"]) + (TRAINING_SUBJECTS if split == TEST else 0)
+        extra = {"instrument": instrument}
+        records.append(
+            Record(name, root, match.string, label, str(subject), attack_type, split, extra=extra)
+        )
+    return records
+
+
+LAYOUT = Benchmark(
+    name="casia_fasd",
+    letter="C",
+    title="CASIA-FASD",
+    pattern=rf"(?P<split>train|test)_release/(?P<subject>\d+)/{STEM}\.avi",
+    read=read,
+    tree="{train,test}_release/1/{1..8,HR_1..HR_4}.avi",
+    source="http://www.cbsr.ia.ac.cn/english/FASDB_Agreement/Agreement.pdf",
+    published=600,
+)

@@ -1,0 +1,170 @@
+"""From what the user calls a dataset, a path or a name, to its records."""
+
+import logging
+import posixpath
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from data_modules.catalog import folders, manifests
+from data_modules.catalog.layouts import BENCHMARKS
+from data_modules.catalog.layouts.benchmark import Benchmark
+from data_modules.catalog.records import Dataset
+from data_modules.catalog.survey import Survey
+from data_modules.errors import InputError
+from data_modules.storage.spelling import require_text
+
+log = logging.getLogger(__name__)
+
+SIMULATED_MARKER = "SIMULATED.txt"
+NAMES = {name.lower(): b for b in BENCHMARKS for name in (b.name, b.title, b.letter) if name}
+
+Surveys = dict[Path, Survey]
+Found = tuple[Path, Benchmark | None]
+"""A benchmark's folder and layout, or a user's manifest or folder and no layout."""
+
+
+class Catalog:
+    """Opens datasets, listing each folder once and giving each dataset a name of its own.
+
+    A dataset is a benchmark's name or letter, which is looked for anywhere under `root`, or a
+    folder or manifest, relative to `root` or to the working folder. `NAME@PROTOCOL` keeps the
+    videos of one of a benchmark's protocols. With `annotations`, a benchmark's records carry the
+    face boxes that it ships.
+    """
+
+    def __init__(self, root: str | Path | None = None, annotations: bool = False) -> None:
+        self.root = None if root is None else Path(root).expanduser().absolute()
+        self.annotations = annotations
+        self.surveys: Surveys = {}
+        self._found: dict[str, Found] = {}
+        self._datasets: dict[tuple[Path, Benchmark | None, str], Dataset] = {}
+
+    def open(self, spec: str) -> Dataset:
+        """The same folder gives the same object, whatever it is called."""
+        name, protocol = self._split(spec)
+        place, layout = self._find(name)
+        key = (place.resolve(), layout, protocol)
+        if key not in self._datasets:
+            self._datasets[key] = self._select(name, protocol) if protocol else self._read(name)
+        return self._datasets[key]
+
+    def absolute(self, spec: str) -> str:
+        """A form of `spec` that means the same in any working folder."""
+        name, protocol = self._split(spec)
+        if self._named(name) is None:
+            name = str(self._place(name).absolute())
+        return f"{name}@{protocol}" if protocol else name
+
+    def _split(self, spec: str) -> tuple[str, str]:
+        name, at, protocol = spec.rpartition("@")
+        return (name, protocol) if at and not self._locate(spec) else (spec, "")
+
+    def _survey(self, folder: Path) -> Survey:
+        if folder not in self.surveys:
+            self.surveys[folder] = Survey.of(folder)
+        return self.surveys[folder]
+
+    def _locate(self, name: str) -> Path | None:
+        path = Path(name).expanduser()
+        places = [path] if self.root is None else [self.root / path, path]
+        return next((place for place in places if place.exists()), None)
+
+    def _named(self, name: str) -> tuple[Survey, Benchmark] | None:
+        """The root's survey and the benchmark of this name, if the root holds it."""
+        layout = NAMES.get(name.lower())
+        if not (layout and self.root and self.root.is_dir()):
+            return None
+        survey = self._survey(self.root)
+        return (survey, layout) if layout in survey.claims else None
+
+    def _find(self, name: str) -> Found:
+        if name not in self._found:
+            self._found[name] = self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> Found:
+        if named := self._named(name):
+            survey = named[0].around(named[1])
+            self.surveys.setdefault(survey.folder, survey)
+            return survey.folder, named[1]
+        place = self._place(name)
+        if place.is_file():
+            return place, None
+        survey = self._survey(place)
+        listed = manifests.find(place, survey.files)
+        return (listed, None) if listed else (place, survey.benchmark())
+
+    def _place(self, name: str) -> Path:
+        if place := self._locate(name):
+            return place
+        if layout := NAMES.get(name.lower()):
+            raise layout.missing(self.root)
+        under = f", here or under {self.root}" if self.root else ""
+        raise InputError(
+            f"There is no dataset '{name}'{under}. Give a folder, or set --data.root and name "
+            f"one of {', '.join(b.name for b in BENCHMARKS)}."
+        )
+
+    def _select(self, name: str, protocol: str) -> Dataset:
+        layout = self._find(name)[1]
+        protocols = layout.protocols if layout else {}
+        if protocol not in protocols:
+            known = ", ".join(protocols) or "none"
+            raise InputError(f"{name} has no protocol '{protocol}'; it has {known}.")
+        whole = self.open(name)
+        return replace(whole, records=list(filter(protocols[protocol], whole.records)))
+
+    def _read(self, name: str) -> Dataset:
+        place, layout = self._find(name)
+        if layout:
+            dataset = self._read_benchmark(place, layout)
+        else:
+            dataset = self._read_own(place, self._place(name))
+        require_text([str(dataset.root), *(record.path for record in dataset.records)])
+        dataset = replace(dataset, simulated=self._is_simulated(dataset.root))
+        if layout and not dataset.complete and not dataset.simulated:
+            splits = Counter(record.split for record in dataset.records)
+            log.warning(
+                f"{dataset.name}: {layout.published} videos were published; this copy gives "
+                f"{', '.join(f'{count} {split}' for split, count in splits.items())}."
+            )
+        return dataset
+
+    def _is_simulated(self, root: Path) -> bool:
+        inside = self.surveys[root].files if root in self.surveys else ()
+        above = (folder / SIMULATED_MARKER for folder in (root, *root.resolve().parents))
+        return SIMULATED_MARKER in map(posixpath.basename, inside) or any(map(Path.exists, above))
+
+    def _read_benchmark(self, root: Path, layout: Benchmark) -> Dataset:
+        name, survey = self._unique(layout.name, root), self._survey(root)
+        matches = layout.parse(survey.claimed(layout), root)
+        records = layout.read(name, root, matches)
+        if self.annotations and layout.annotations:
+            tails = [match["tail"] for match in matches]
+            records = layout.annotations.attach(records, tails, survey.files)
+        elif self.annotations and not records[0].boxes:
+            log.warning(f"{name} ships no annotations that can be used. Faces will be detected.")
+        complete = layout.published in (None, len(records))
+        origin = layout.origin or layout.name
+        return Dataset(name, root, records, benchmark=True, complete=complete, origin=origin)
+
+    def _read_own(self, place: Path, named: Path) -> Dataset:
+        """It is called after what the user `named`, and not after a wrapper inside that."""
+        if place.is_file():
+            named = named.parent if named.name.lower() == manifests.FILE_NAME else named
+            name = self._unique(named.resolve().name, place.parent)
+            return Dataset(name, place.parent, manifests.read(name, place))
+        name = self._unique(place.resolve().name, place)
+        if records := folders.read(name, place, self._survey(place).files):
+            return Dataset(name, place, records)
+        raise InputError(
+            f"{place} is not a dataset. It needs a manifest.csv with the columns path and label, "
+            "or images or videos in folders called live and attack (or real and fake), or the "
+            f"layout of one of {', '.join(b.name for b in BENCHMARKS)}."
+        )
+
+    def _unique(self, name: str, root: Path) -> str:
+        taken = {d.name for d in self._datasets.values() if d.root.resolve() != root.resolve()}
+        names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
+        return next(name for name in names if name not in taken)

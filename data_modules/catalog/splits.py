@@ -1,0 +1,154 @@
+"""Which records train, which set the threshold, and which are scored."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from data_modules.catalog.groups import (
+    MIN_SUBJECTS,
+    Group,
+    group_records,
+    has_subjects,
+    hash_fraction,
+    labels_of,
+)
+from data_modules.catalog.records import DEV, LABELS, TEST, TRAIN, Dataset, Record
+from data_modules.errors import InputError
+
+HELD_OUT = 0.2
+
+TargetSplit = Literal["train+test", "test"]
+
+
+@dataclass
+class Splits:
+    """The records of one experiment, and in `rule` how they were chosen."""
+
+    groups: list[Group] = field(default_factory=list)
+    """The training records, in their groups."""
+    dev: list[Record] = field(default_factory=list)
+    test: list[Record] = field(default_factory=list)
+    rule: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def train(self) -> list[Record]:
+        return [record for group in self.groups for record in group]
+
+    def by_name(self) -> dict[str, list[Record]]:
+        return {TRAIN: self.train, DEV: self.dev, TEST: self.test}
+
+
+def make_splits(
+    sources: Sequence[Dataset],
+    target: Dataset | None,
+    *,
+    seed: int = 0,
+    target_split: TargetSplit = "train+test",
+    train_on_test: bool | None = None,
+) -> Splits:
+    """Split `sources` into train and dev, and take the test records from `target`.
+
+    No test record's label is read. `train_on_test` defaults to true for benchmarks only.
+    """
+    splits = Splits(rule={"seed": seed, "sources": {}})
+    for source in sources:
+        records, cut = list(source.records), False
+        if source is target:
+            splits.test, splits.rule["test"] = _own_test_set(source, seed)
+            held_out, cut = set(splits.test), splits.rule["test"] != TEST
+            records = [record for record in records if record not in held_out]
+        elif not (source.benchmark if train_on_test is None else train_on_test):
+            records = [record for record in records if record.split != TEST]
+        _add_source(splits, source.name, records, seed, stable=cut)
+    if target is not None and not any(target is source for source in sources):
+        splits.test, splits.rule["test"] = _unseen_test_set(target, target_split)
+    rules = splits.rule["sources"].values()
+    splits.rule["subject_disjoint"] = all(rule["subject_disjoint"] for rule in rules)
+    return splits
+
+
+def require_both_classes(records: Sequence[Record], split: str) -> None:
+    if missing := set(LABELS) - labels_of(records):
+        raise InputError(
+            f"The {split} set has no usable {' or '.join(sorted(missing))} video. Each class needs "
+            "at least two subjects or videos among the sources, one to train on and one for dev."
+        )
+
+
+def _unseen_test_set(target: Dataset, target_split: TargetSplit) -> tuple[list[Record], str]:
+    wanted = (TEST,) if target_split == TEST else (TRAIN, TEST, "")
+    records = [record for record in target.records if record.split in wanted]
+    if not records:
+        raise InputError(f"{target.name} has no {target_split} videos. See --data.target_split.")
+    return records, target_split if any(record.split for record in records) else "all"
+
+
+def _own_test_set(dataset: Dataset, seed: int) -> tuple[list[Record], str]:
+    if marked := [record for record in dataset.records if record.split == TEST]:
+        return marked, TEST
+    if dataset.benchmark or not has_subjects(dataset.records):
+        raise InputError(
+            f"{dataset.name} is its own target but has no test split, and cutting one takes a "
+            f"subject on every row and at least {MIN_SUBJECTS} subjects; anything less would test "
+            "on the people that it trains on. Add a subject or split column to its manifest, or "
+            "set --data.target to another dataset."
+        )
+    fractions = {record.subject: hash_fraction(record.subject, seed) for record in dataset.records}
+    limit = max(HELD_OUT, min(fractions.values()))
+    return [r for r in dataset.records if fractions[r.subject] <= limit], "a fifth of the subjects"
+
+
+def _add_source(splits: Splits, name: str, records: list[Record], seed: int, stable: bool) -> None:
+    dev = [record for record in records if record.split == DEV]
+    pool = [record for record in records if record.split != DEV]
+    if not pool:
+        raise InputError(
+            f"{name} has no training videos. To train on rows marked test, set "
+            "--data.train_on_test true."
+        )
+    groups, how = group_records(pool), DEV
+    if not dev:
+        # The official training split gives up the dev set, so that it is the same in any grid.
+        own = {key: group for key, group in groups.items() if group[0].split != TEST} or groups
+        dev = [r for key in _hold_out(own, seed, stable) for r in groups.pop(key)]
+        how = f"a fifth of the training {'subjects' if has_subjects(pool) else 'groups'}"
+    train = [record for group in groups.values() for record in group]
+    train_subjects, dev_subjects = ({r.subject for r in side} for side in (train, dev))
+    splits.groups += groups.values()
+    splits.dev += sorted(dev, key=lambda record: record.path)
+    splits.rule["sources"][name] = {
+        "train": "train+test" if any(record.split == TEST for record in train) else TRAIN,
+        "dev": how,
+        "subject_disjoint": "" not in train_subjects | dev_subjects
+        and train_subjects.isdisjoint(dev_subjects),
+    }
+
+
+def _hold_out(groups: dict[str, Group], seed: int, stable: bool) -> list[str]:
+    """A fifth of the groups, with each class on both sides wherever the groups allow it.
+
+    `stable` goes by each group's own hash, so that new groups move no old one.
+    """
+    order = sorted(groups, key=lambda key: hash_fraction(key, seed))
+    labels = {key: frozenset(labels_of(groups[key])) for key in order}
+    strata = defaultdict(list)
+    for key in order:
+        strata[labels[key]].append(key)
+    if stable:
+        chosen = [key for key in order if HELD_OUT < hash_fraction(key, seed) <= 2 * HELD_OUT]
+    else:
+        chosen = [key for keys in strata.values() for key in keys[: round(len(keys) * HELD_OUT)]]
+
+    def leaves_every_class(keys: list[str]) -> bool:
+        kept = {label for key in groups.keys() - keys for label in labels[key]}
+        return all(labels[key] <= kept for key in keys)
+
+    while chosen and not leaves_every_class(chosen):
+        chosen.pop()
+    for label in LABELS:
+        if not any(label in labels[key] for key in chosen):
+            spare = (k for k in order if label in labels[k] and leaves_every_class([*chosen, k]))
+            chosen += list(islice(spare, 1))
+    return chosen

@@ -1,0 +1,1 @@
+"""Image and video files go in, and upright RGB frames come out."""

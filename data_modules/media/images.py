@@ -1,0 +1,95 @@
+"""Reading and resizing still images."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+from data_modules.errors import UnreadableError
+from data_modules.media.containers import TRUNCATED, ends_in_zeros, is_truncated
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "HEIF")
+UNCOMPRESSED = ("BMP", "TIFF")
+DAMAGE = (OSError, EOFError, RuntimeError, SyntaxError, ValueError)
+
+register_heif_opener()
+# Work is spread over files, not inside OpenCV, whose thread pool does not survive a fork.
+cv2.setNumThreads(0)
+
+
+def holds_image(path: Path) -> bool:
+    """By its content, whatever its extension."""
+    with _image_errors(path):
+        try:
+            Image.open(path, formats=FORMATS).close()
+        except UnidentifiedImageError:
+            return False
+    return True
+
+
+def read_image(path: Path) -> np.ndarray:
+    """An (H, W, 3) uint8 RGB image, turned as its EXIF tag says."""
+    with _image_errors(path), Image.open(path, formats=FORMATS) as stored:
+        check_size(*stored.size)
+        if stored.format not in UNCOMPRESSED and ends_in_zeros(path):
+            _require_only_padding(path)
+        image = ImageOps.exif_transpose(stored)
+        if image.mode in ("I", "F"):
+            raise UnreadableError("32-bit pixels have no known range; save it with 8 or 16 bits")
+        if image.mode.startswith("I;16"):  # Pillow would clip these to 255, not scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image.info.pop("transparency", None)  # Ignored as alpha is, and without Pillow's warning.
+        return np.array(image.convert("RGB"))
+
+
+def _require_only_padding(path: Path) -> None:
+    """Decoders would make up pixels from the zeros of an unfinished download."""
+    try:
+        Image.open(io.BytesIO(path.read_bytes().rstrip(b"\0")), formats=FORMATS).load()
+    except DAMAGE as error:
+        raise UnreadableError(TRUNCATED) from error
+
+
+def check_size(width: float, height: float) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large(f"{width:.0f}×{height:.0f}")
+
+
+def _too_large(what: str) -> UnreadableError:
+    return UnreadableError(f"{what} is over {MAX_PIXELS:,} pixels a frame; scale it down")
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize by area when shrinking, so that fine patterns do not alias."""
+    shrinks = width <= image.shape[1] and height <= image.shape[0]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(image, (width, height), interpolation=method)
+
+
+def halve_towards(image: np.ndarray, side: float) -> np.ndarray:
+    """Halve while the short side stays at least `side`. Other ratios cost several times more."""
+    while min(image.shape[:2]) >= 2 * side:
+        # At a ratio of two this is the area average, and it stays fast when a side is odd.
+        half = (image.shape[1] // 2, image.shape[0] // 2)
+        image = cv2.resize(image, half, interpolation=cv2.INTER_LINEAR)
+    return image
+
+
+@contextmanager
+def _image_errors(path: Path) -> Iterator[None]:
+    try:
+        # Pillow's limits on the size lie above ours.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            yield
+    except Image.DecompressionBombError as error:
+        raise _too_large("the image") from error
+    except DAMAGE as error:
+        cause = getattr(error, "strerror", None) or (TRUNCATED if is_truncated(path) else error)
+        raise UnreadableError(str(cause).strip()) from error

@@ -1,0 +1,105 @@
+"""Listing files, and writing them so that a kill leaves the old file or the new one."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from data_modules.errors import InputError
+from data_modules.storage.spelling import require_text
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp"),
+    *(".tif", ".tiff", ".heic", ".heif"),
+)
+VIDEO_SUFFIXES = (
+    *(".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".wmv", ".3gp"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts"),
+)
+TEMPORARY = "." + "[0-9a-f]" * 12 + ".*"
+"""The names that `atomic` writes under."""
+SYSTEM_FOLDERS = {
+    *("__macosx", "lost+found", "$recycle.bin", "system volume information"),
+    *("@eadir", "#recycle", "@recycle"),  # A network drive's thumbnails and bins.
+}
+
+
+def is_image(path: str) -> bool:
+    return path.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_media(path: str) -> bool:
+    return path.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES)
+
+
+def list_files(root: Path) -> list[str]:
+    """Sorted POSIX paths, relative to `root`, of all visible files. Links are followed."""
+
+    def visit(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in ancestors:
+            return
+        with os.scandir(folder) as scan:
+            entries = [entry for entry in scan if not _is_system_entry(entry.name)]
+        for entry in entries:
+            if entry.is_dir():
+                yield from visit(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+            else:
+                yield prefix + entry.name
+
+    try:
+        return sorted(visit(str(root), "", ()))
+    except OSError as error:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
+
+
+def find_media(paths: Iterable[Path]) -> list[Path]:
+    """Each named file, and the images and videos in each named folder."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        found = [path / n for n in list_files(path) if is_media(n)] if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no images or videos.")
+        files += found
+    require_text(map(str, files))
+    return files
+
+
+def _is_system_entry(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make `folder`, and those above it that are missing, for their owner alone."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def atomic(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a temporary name to write to; it replaces `path` only if the block succeeds.
+
+    A `private` file is for its owner alone from its first byte, as faces are biometric data.
+    """
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        if private:
+            make_private_folder(path.parent)
+            temporary.touch(mode=0o600)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:  # A failed write names no file.
+        error.filename = error.filename or (str(path) if error.errno else None)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")

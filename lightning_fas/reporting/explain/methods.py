@@ -1,0 +1,115 @@
+"""The four attribution methods. Each maps a probe to (H, W) evidence for a higher score."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from captum._utils.models.linear_model import SkLearnRidge
+from captum.attr import GuidedBackprop, LayerGradCam, Lime, Occlusion
+from skimage.segmentation import slic
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from lightning_fas.modules.precision import full_precision
+from lightning_fas.reporting.explain.layers import NotApplicableError, guidable, last_feature_map
+from lightning_fas.reporting.explain.probes import Probe
+
+BATCH_SIZE = 32
+OCCLUSION_WINDOWS = 5
+"""Windows that fit along a side. They overlap by half."""
+LIME_REGIONS, LIME_SAMPLES = 36, 256
+
+
+def for_attack(probe: Probe) -> Probe:
+    """The probe with its score negated, so that the methods find the evidence for an attack."""
+    return replace(probe, network=nn.Sequential(probe.network, _Negate()))
+
+
+def grad_cam(probe: Probe) -> np.ndarray:
+    """The last feature map's channels, weighted by their gradients.
+
+    The negative part, which is usually dropped, is kept as the evidence against.
+    """
+    with _gradients(probe) as image:
+        method = LayerGradCam(probe.network, last_feature_map(probe.network, image))
+        coarse = method.attribute(image)
+    return _to_map(interpolate(coarse, image.shape[-2:], mode="bilinear"))
+
+
+def guided_backprop(probe: Probe) -> np.ndarray:
+    """The size of each pixel's gradient, when rectifiers pass back only what raises the score."""
+    with _gradients(probe) as image, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Setting backward hooks")
+        return _to_map(GuidedBackprop(guidable(probe.network)).attribute(image).abs())
+
+
+def occlusion(probe: Probe) -> np.ndarray:
+    """How far the score falls, in logits, when a square around each pixel is hidden."""
+    channels, *sides = probe.image.shape[1:]
+    strides = [max(1, round(side / (2 * OCCLUSION_WINDOWS))) for side in sides]
+    window = [min(2 * stride, side) for stride, side in zip(strides, sides, strict=True)]
+    falls = Occlusion(_scorer(probe)).attribute(
+        probe.image.contiguous(),
+        sliding_window_shapes=(channels, *window),
+        strides=(channels, *strides),
+        baselines=_blank(probe),
+        perturbations_per_eval=BATCH_SIZE,
+    )
+    return _to_map(falls)
+
+
+def lime(probe: Probe, seed: int = 0) -> np.ndarray:
+    """What each superpixel adds to the score, in logits, by a linear fit to random maskings."""
+    regions = slic(probe.picture, LIME_REGIONS, compactness=30, sigma=1, start_label=0)
+    # Captum's default, a lasso, gives all zeros for a branch that moves the score only a little.
+    method = Lime(_scorer(probe), SkLearnRidge(alpha=1.0))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        weights = method.attribute(
+            probe.image.contiguous(),
+            baselines=_blank(probe),
+            feature_mask=torch.from_numpy(regions).to(probe.image.device)[None, None],
+            n_samples=LIME_SAMPLES,
+            perturbations_per_eval=BATCH_SIZE,
+        )
+    return _to_map(weights)
+
+
+class _Negate(nn.Module):
+    def forward(self, scores: Tensor) -> Tensor:
+        return -scores
+
+
+@contextmanager
+def _gradients(probe: Probe) -> Iterator[Tensor]:
+    """Yields the probe's image, ready to be differentiated by."""
+    image = probe.image.clone().requires_grad_()
+    # cuDNN's recurrent layers have no backward pass in eval mode.
+    with torch.backends.cudnn.flags(False), full_precision(image.device), torch.enable_grad():
+        score = probe.network(image)
+        if (
+            not score.requires_grad
+            or torch.autograd.grad(score, image, allow_unused=True)[0] is None
+        ):
+            raise NotApplicableError("no gradient reaches the picture")
+        yield image
+
+
+def _scorer(probe: Probe) -> Callable[[Tensor], Tensor]:
+    def score(images: Tensor) -> Tensor:
+        with full_precision(images.device):
+            return probe.network(images.contiguous(memory_format=torch.channels_last))
+
+    return score
+
+
+def _blank(probe: Probe) -> Tensor:
+    """What a hidden region shows: the image's mean colour, as black would be a cue of its own."""
+    return probe.image.mean((2, 3), keepdim=True).expand_as(probe.image).contiguous()
+
+
+def _to_map(attribution: Tensor) -> np.ndarray:
+    return attribution.detach()[0].mean(0).cpu().numpy()
