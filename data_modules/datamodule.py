@@ -1,26 +1,55 @@
 """The DataModule that every model shares."""
 
+import math
+import os
+from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from data_modules.cache.features import FrozenFeatures
+import torch
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
 from data_modules.cache.preparation import Preparation, report_problems
 from data_modules.cache.store import Cache, Cached, Video
-from data_modules.catalog.lookup import Catalog
-from data_modules.catalog.records import DEV, SPLITS, TRAIN, Dataset, Record
+from data_modules.catalog import Catalog
+from data_modules.catalog.records import DEV, SPLITS, TEST, TRAIN, Dataset, Record
 from data_modules.catalog.splits import Splits, TargetSplit, make_splits, require_both_classes
 from data_modules.depth.folder import DepthFolder
 from data_modules.errors import InputError
-from data_modules.faces.crops import FaceCrops
+from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.inputs import Inputs
-from data_modules.loading.loaders import Reader, VideoLoaders
-from data_modules.loading.readers import CacheReader, FeatureReader
+from data_modules.loading.features import Extractor
+from data_modules.loading.loaders import Samples, new_loader
+from data_modules.loading.readers import CacheReader, FeatureReader, Reader
+from data_modules.loading.samplers import (
+    BalancedSampler,
+    Draws,
+    VideoSampler,
+    draw_numbers,
+    every_item,
+    training_draws,
+)
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch
 
+MIN_EPOCH_STEPS = 50
+CLASS_SETTINGS: dict[str, Any] = {
+    "sampler": VideoSampler,
+    "augmentation": Augmentation,
+    "detector": FaceDetector,
+}
+SPLITS_OF = {"fit": (TRAIN, DEV), "validate": (DEV,), "test": (TEST,), "predict": (TEST,)}
 
-class AntiSpoofingData(VideoLoaders):
+
+def without_classes(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings that are safe to use. Scoring needs no others: a model has its detector."""
+    return {name: value for name, value in settings.items() if name not in CLASS_SETTINGS}
+
+
+class AntiSpoofingData(LightningDataModule):
     """Raw datasets in, batches of a model's views out.
 
     Args:
@@ -40,6 +69,9 @@ class AntiSpoofingData(VideoLoaders):
         rotation: Largest rotation, in degrees.
         jitter: Largest relative change of brightness, contrast and saturation.
         camera: Probability of each of blur, noise and JPEG compression on a face crop.
+        sampler: Chooses the training videos. By default each source and class comes equally often.
+        augmentation: A pipeline of Kornia transforms, in place of flip, rotation and jitter.
+        detector: Finds the faces to crop. By default the model's own, which starts as MTCNN.
     """
 
     inputs: Inputs
@@ -61,24 +93,47 @@ class AntiSpoofingData(VideoLoaders):
         rotation: float = 10.0,
         jitter: float = 0.2,
         camera: float = 0.0,
+        sampler: VideoSampler | None = None,
+        augmentation: Augmentation | None = None,
+        detector: FaceDetector | None = None,
     ) -> None:
-        super().__init__(batch_size, epoch_steps, num_workers)
+        super().__init__()
         if batch_size < 2 or (epoch_steps is not None and epoch_steps < 1):
             raise InputError("data.batch_size must be at least 2, and data.epoch_steps at least 1.")
         if not all(0 <= value <= 1 for value in (flip, jitter, camera)):
             raise InputError("data.flip, data.jitter and data.camera must be between 0 and 1.")
-        self.source_names, self.target_name = sources or [], target
+        if isinstance(sources, str):
+            raise InputError(f"data.sources must be a list, as in ['{sources}'].")
+        # A checkpoint that holds a Path cannot be loaded safely.
+        sources = [os.fspath(name) for name in sources or ()]
+        target, root, depth_dir = (name and os.fspath(name) for name in (target, root, depth_dir))
+        self.save_hyperparameters(ignore=list(CLASS_SETTINGS), logger=False)
+        self.source_names, self.target_name = sources, target
         self.target_split, self.train_on_test = target_split, train_on_test
-        self.split_seed, self.camera = split_seed, camera
-        self._changes = (flip, rotation, jitter)
-        self.augmentation = Augmentation(*self._changes)
-        self.catalog, self.cache = Catalog(root, annotations), Cache()
-        self.preparation = Preparation(self.cache)
+        self.split_seed, self.camera, self.detector = split_seed, camera, detector
+        self.batch_size, self.epoch_steps, self.num_workers = batch_size, epoch_steps, num_workers
+        self.sampler = sampler or BalancedSampler()
+        self.augmentation = augmentation or Augmentation.standard(flip, rotation, jitter)
+        self.catalog, self.preparation = Catalog(root, annotations), Preparation(Cache())
         self.depth_folder = None
         if depth_dir is not None:
             self.depth_folder = DepthFolder(Path(depth_dir).expanduser().absolute(), self.cache)
         self.videos: dict[str, list[Video]] = {}
         """Every prepared video by split, usable or not."""
+        self.stage = ""
+        """The name of the stage that this copy feeds, if any."""
+        self.subset: set[Record] | None = None
+        """The only records to train on."""
+        self.seed = self.batches_trained = 0
+        self._features: dict[Any, Any] = {}
+
+    @property
+    def cache(self) -> Cache:
+        return self.preparation.cache
+
+    @property
+    def augments(self) -> bool:
+        return bool(self.camera or self.augmentation.transforms)
 
     @cached_property
     def sources(self) -> list[Dataset]:
@@ -105,17 +160,36 @@ class AntiSpoofingData(VideoLoaders):
             train_on_test=self.train_on_test,
         )
 
+    def portable_settings(self) -> dict[str, Any]:
+        """The plain settings, with datasets named so that they are found from any folder."""
+        catalog, target = self.catalog, self.target_name
+        for name, source in zip(self.source_names, self.sources, strict=True):
+            target = name if source is self.target else target
+        return {name: value for name, value in self.hparams.items() if name[0] != "_"} | {
+            "sources": [catalog.absolute(name) for name in self.source_names],
+            "target": target and catalog.absolute(target),
+            "root": catalog.root and str(catalog.root),
+            "depth_dir": self.depth_folder and str(self.depth_folder.folder),
+            "detector": self.detector and self.detector.spec,
+        }
+
+    def copy_with(self, **changes: Any) -> Self:
+        """A copy with other attributes, for one stage. It shares the prepared videos."""
+        other = copy(self)
+        vars(other).update(changes, trainer=None)
+        return other
+
     def set_inputs(self, inputs: Inputs) -> None:
-        """Take a model's inputs."""
-        if self.camera and not isinstance(inputs.product, FaceCrops):
-            raise InputError("data.camera works on face crops, which this model does not use.")
+        """Take a model's inputs. In a Trainer, this happens by itself."""
+        inputs = inputs.with_detector(self.detector)
+        if (self.camera or self.detector) and not isinstance(inputs.product, FaceCrops):
+            raise InputError("data.camera and detector need face crops, which this model has not.")
         if self.depth_folder and not inputs.depth:
             raise InputError("data.depth_dir is set, but this model uses no depth targets.")
-        if inputs.encoder and not inputs.copies and any((*self._changes, self.camera)):
-            raise InputError(
-                "data.flip, rotation, jitter and camera need model.cached_copies above 0, or unset."
-            )
-        self.inputs, self.window = inputs, inputs.window
+        before = getattr(self, "inputs", inputs)
+        if (before.product, before.depth) != (inputs.product, inputs.depth):
+            self.videos = {}
+        self.inputs = inputs
 
     def required_entries(self, names: tuple[str, ...] = SPLITS) -> dict[Record, list[Cached]]:
         """What the named splits need from the cache."""
@@ -123,41 +197,117 @@ class AntiSpoofingData(VideoLoaders):
         return {r: self.products(r, name == TRAIN) for name in names for r in splits[name]}
 
     def products(self, record: Record, training: bool) -> list[Cached]:
-        own = self.inputs.products(record, training and self.depth_folder is None)
-        return [*own, *self._features(training)]
-
-    def _features(self, training: bool) -> list[FrozenFeatures]:
-        crops, encoder, copies = self.inputs.product, self.inputs.encoder, self.inputs.copies
-        if encoder is None or not isinstance(crops, FaceCrops):
-            return []
-        augmented = FrozenFeatures(crops, encoder, copies, self._changes, self.camera)
-        return [FrozenFeatures(crops, encoder), *([augmented] if training and copies else [])]
+        return self.inputs.products(record, training and self.depth_folder is None)
 
     def prepare(self, names: tuple[str, ...] = SPLITS) -> None:
-        """Fill the cache for the named splits. The loaders then serve their usable videos."""
+        """Fill the cache and `videos` for those of the named splits that are not yet prepared."""
+        if not (names := tuple(name for name in names if name not in self.videos)):
+            return
         prepared = self.preparation.prepare(self.required_entries(names), self.num_workers)
         report_problems(list(prepared.values()))
+        videos = {name: [prepared[r] for r in self.splits.by_name()[name]] for name in names}
         for name in names:
-            self.videos[name] = [prepared[record] for record in self.splits.by_name()[name]]
-            usable = [video for video in self.videos[name] if video.count]
-            setattr(self, name, usable)
-            if name in (TRAIN, DEV):
+            usable = [video for video in videos[name] if video.count]
+            if name != TEST:
                 require_both_classes([video.record for video in usable], name)
-            elif self.videos[name] and not usable:
+            elif videos[name] and not usable:
                 raise InputError("No video of the target can be used; see the reasons above.")
-        if TRAIN in names and self.depth_folder and self.inputs.depth:
-            self.depth_folder.check(self.train, self.inputs.depth)
+            if name == TRAIN and self.depth_folder and self.inputs.depth:
+                self.depth_folder.check(usable, self.inputs.depth)
+        self.videos.update(videos)
 
-    def reader(self, training: bool) -> Reader:
-        if features := self._features(training):
-            return FeatureReader(self.cache, features)
-        product, depth = self.inputs.product, self.inputs.depth
-        if training:
-            return CacheReader(self.cache, product, depth, self.camera, self.depth_folder)
-        return CacheReader(self.cache, product)
+    def usable(self, split: str) -> list[Video]:
+        """The videos that the split's loader serves. A batch's `video` is a place in this list."""
+        subset = self.subset if split == TRAIN else None
+        return [v for v in self.videos[split] if v.count and (subset is None or v.record in subset)]
+
+    def extractor(self, device: torch.device) -> Extractor:
+        changes = (self.augmentation, self.camera)
+        product, workers = self.inputs.product, self.num_workers
+        return Extractor(self.cache, product, *changes, workers, device, self._features)
+
+    def steps_per_epoch(self, videos: int) -> int:
+        return self.epoch_steps or max(MIN_EPOCH_STEPS, math.ceil(videos / self.batch_size))
+
+    def prepare_data(self) -> None:
+        self._prepare_for(self.trainer.state.fn if self.trainer else "fit")
+
+    def setup(self, stage: str) -> None:
+        self._prepare_for(stage)
+        self.seed = torch.initial_seed()
+        if self.trainer:
+            self.seed = self.trainer.strategy.broadcast(self.seed)
+            self.batches_trained = self.trainer.global_step
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seed": self.seed, "batches_trained": self.batches_trained}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seed, self.batches_trained = state_dict["seed"], state_dict["batches_trained"]
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        samples, (rank, ranks) = self._samples(TRAIN), self._ranks()
+        records, positions = [video.record for video in samples.videos], samples.positions
+        steps = self.steps_per_epoch(len(records))
+        share = math.ceil(self.batch_size / ranks)
+
+        def next_epoch() -> Any:
+            epoch = range(self.batches_trained, self.batches_trained + steps)
+            numbers = draw_numbers(epoch, share, rank, ranks)
+            return training_draws(self.sampler, records, positions, numbers, self.seed)
+
+        return self._loader(samples, Draws(next_epoch, steps * share))
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        self._prepare_for("validate")  # A checkpoint loaded since `setup` may bring its detector.
+        samples = self._samples(DEV)
+        return self._loader(samples, every_item(samples.positions, *self._ranks()))
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        self._prepare_for("test")
+        samples = self._samples(TEST)
+        return self._loader(samples, every_item(samples.positions, *self._ranks()))
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        return self.test_dataloader()
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
+        training = self.trainer is not None and self.trainer.training
+        self.batches_trained += training
         if "features" in batch:
             return batch
-        training = self.trainer is not None and self.trainer.training
-        return self.inputs.views(batch, self.augmentation if training else None)
+        return self.inputs.views(batch, self.augmentation.to(self._device()) if training else None)
+
+    def _prepare_for(self, stage: Any) -> None:
+        if self.trainer:
+            self.set_inputs(self.trainer.lightning_module.inputs)  # type: ignore[arg-type]
+        elif not hasattr(self, "inputs"):
+            raise InputError("Outside a Trainer, first call data.set_inputs(model.inputs).")
+        names = SPLITS_OF[stage]
+        if not (self.target if TEST in names else self.sources):
+            raise InputError(f"Name the {'target' if TEST in names else 'sources'} of the data.")
+        self.prepare(names)
+
+    def _samples(self, split: str) -> Samples:
+        inputs, videos, training = self.inputs, self.usable(split), split == TRAIN
+        read: Reader = CacheReader(self.cache, inputs.product)
+        if inputs.encoders:
+            copies = inputs.copies if training else 0
+            read = FeatureReader(self.extractor(self._device())(inputs.encoders, videos, copies))
+        elif training:
+            read = CacheReader(
+                self.cache, inputs.product, inputs.depth, self.camera, self.depth_folder
+            )
+        sources = [source.name for source in self.sources]
+        return Samples(videos, read, inputs.window, sources, training and inputs.two_views)
+
+    def _loader(self, samples: Samples, draws: Draws) -> DataLoader[Any]:
+        share = math.ceil(self.batch_size / self._ranks()[1])
+        workers = 0 if self.inputs.encoders else self.num_workers  # Features are in memory.
+        return new_loader(samples, draws, share, workers, self._device())
+
+    def _ranks(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")

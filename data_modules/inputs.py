@@ -1,11 +1,13 @@
 """A model's statement of what it is fed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from data_modules.cache.features import Encoder
 from data_modules.cache.store import Cached
 from data_modules.catalog.records import Record
-from data_modules.depth.maps import DepthMaps
+from data_modules.depth import DepthMaps
+from data_modules.faces import FaceCrops, FaceDetector
+from data_modules.loading.features import Encoder
 from data_modules.media.products import Product
 from data_modules.transforms.views import Views
 
@@ -22,13 +24,22 @@ class Inputs:
     """Depth targets, for training only."""
     window: int | None = None
     """Consecutive items to give the model at once."""
-    encoder: Encoder | None = None
-    """A frozen encoder of the crops. `fit` caches its features, and gives them as `features`."""
+    encoders: tuple[Encoder, ...] = ()
+    """Frozen networks. A Trainer's batches then hold their `features`, (B, K, D), and no views."""
     copies: int = 0
-    """Augmented copies of each training crop to cache the features of."""
+    """Augmented copies of each training item to compute the features of."""
+    two_views: bool = False
+    """A training batch holds its B samples and then the same again, augmented differently."""
 
     def products(self, record: Record, training: bool) -> list[Cached]:
         """An attack's depth target is zero, and needs no mesh."""
         if self.depth and training and record.is_live:
             return [self.product, self.depth]
         return [self.product]
+
+    def with_detector(self, detector: FaceDetector | None) -> Self:
+        """The same, with faces found by `detector` if there is one."""
+        if detector is None or not isinstance(self.product, FaceCrops):
+            return self
+        crops = replace(self.product, detector=detector)
+        return replace(self, product=crops, depth=self.depth and replace(self.depth, crops=crops))

@@ -49,7 +49,7 @@ def run(command: Callable[[], int | None]) -> int:
             return error.code or 0
         if type(error) not in SIGNALS:
             raise
-        proviso = ", without --restart," if "--restart" in sys.argv else ""
+        proviso = ", without --restart," if {"fit", "--restart"} <= set(sys.argv) else ""
         log.info(f"Stopped. The same command{proviso} continues from here.")
         return 128 + SIGNALS[type(error)]
 

@@ -1,18 +1,22 @@
-"""Where the cache is, who may read it, and which files there are its own. No torch."""
+"""Where the cache is, which files there are its own, and which are outdated. No torch."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-DIGESTS = "digests"
+from data_modules.media.clips import decoder_versions
+from data_modules.storage.fingerprints import code_hashes, source_file
+
+DIGESTS, MAKER = "digests", "maker.json"
 
 # The user may name any folder, so a file is ours only if its whole path is one that we write.
 _OUR_FOLDER = re.compile(rf"{DIGESTS}|(\w+-[0-9a-f]{{12}}/?)+([0-9a-f]{{2}})?")
-_OUR_FILE = re.compile(r"([0-9a-f]{32}|\.[0-9a-f]{12})\.(npz|json)")
+_OUR_FILE = re.compile(r"(maker|[0-9a-f]{32}|\.[0-9a-f]{12})\.(npz|json)")
 
 
 def cache_folder() -> Path:
@@ -20,18 +24,42 @@ def cache_folder() -> Path:
     return Path(base).expanduser().absolute() / "media"
 
 
+def describe_maker(classes: Sequence[str]) -> str:
+    """The code and the decoders with which `classes` make entries now, as JSON."""
+    code = code_hashes([*classes, decoder_versions.__module__])
+    return json.dumps({"classes": classes, "code": code, "decoders": decoder_versions()})
+
+
 def cached_files(folder: Path) -> Iterator[Path]:
     """The entries and remembered hashes, and what a killed run left half written."""
     for inner in _our_folders(folder, folder):
-        yield from (file for file in inner.iterdir() if _OUR_FILE.fullmatch(file.name))
+        yield from (file for file in inner.glob("*") if _OUR_FILE.fullmatch(file.name))
 
 
-def clear(folder: Path) -> None:
-    """Delete the cached files, and the folders that this empties."""
-    for file in list(cached_files(folder)):
+def outdated(folder: Path, files: Sequence[Path]) -> list[Path]:
+    """Those of the cached `files` that other code or another decoder made."""
+    products = {file: file.parts[len(folder.parts)] for file in files}
+    old = {name for name in set(products.values()) - {DIGESTS} if _is_outdated(folder / name)}
+    return [file for file in files if products[file] in old]
+
+
+def _is_outdated(product: Path) -> bool:
+    try:
+        stored = (product / MAKER).read_text()
+        maker = json.loads(stored)
+    except (FileNotFoundError, ValueError):
+        return True
+    # A user's own class may be in a project that cannot be seen from here.
+    packages = {name.partition(".")[0] for name in maker["code"]}
+    return all(map(source_file, packages)) and stored != describe_maker(maker["classes"])
+
+
+def delete(folder: Path, files: Iterable[Path]) -> None:
+    """Delete cached `files`, and the folders that this empties."""
+    for file in files:
         file.unlink(missing_ok=True)
     for inner in list(_our_folders(folder, folder)):
-        with suppress(OSError):  # It holds something of the user's.
+        with suppress(OSError):  # It still holds something.
             inner.rmdir()
 
 

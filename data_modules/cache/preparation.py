@@ -5,12 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from data_modules.cache.space import Job, describe_space, require_space
-from data_modules.cache.store import Cache, Cached, Video
+from data_modules.cache.space import Job, require_space
+from data_modules.cache.store import Cache, Cached, Summary, Video
 from data_modules.cache.workers import run_jobs
 from data_modules.catalog.records import Record
 from data_modules.cores import cores_name, share, usable_cores
-from data_modules.errors import UnreadableError
 from data_modules.progress import progress_bar
 from data_modules.storage.digests import file_digests, video_digest
 from data_modules.storage.locks import BusyError, cache_lock
@@ -39,7 +38,7 @@ class Preparation:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self._digests: dict[Hashable, str | OSError] = {}
-        self._summaries: dict[Hashable, tuple[int, str] | None] = {}
+        self._summaries: dict[Hashable, Summary] = {}
         self._checked: set[Cached] = set()
 
     def identify(self, records: Iterable[Record]) -> dict[Record, Video]:
@@ -57,49 +56,59 @@ class Preparation:
         jobs = []
         for record, video in self.identify(required).items():
             wanted = dict.fromkeys(required[record]) if video.digest else {}
-            if missing := [p for p in wanted if self._summary(video, p) is None]:
+            if missing := [p for p in wanted if not self._is_cached(video, p)]:
                 jobs.append((video, missing))
         return jobs
 
     def check(self, jobs: Sequence[Job]) -> None:
-        """Fail now, before any worker starts, for want of disk space, a model or a library."""
-        if jobs:
-            require_space(jobs, self.cache)
+        """Fail now, before any worker starts, for want of a model or a library."""
         for product in {p for _, products in jobs for p in products} - self._checked:
             product.check()
             self._checked.add(product)
 
     def prepare(self, required: RequiredEntries, workers: int | None = None) -> dict[Record, Video]:
         jobs = self.pending(required)
-        self.check(jobs)
         failures = self._fill(jobs, workers) if jobs else {}
         videos = self.identify(required)
         for record, video in videos.items():
             if record in failures:
                 videos[record] = replace(video, problem=UNREADABLE, note=failures[record])
             elif not video.problem:
-                count, note = self._summary(video, required[record][0]) or (0, "")
+                count, note = self._summaries[video.key, required[record][0]]
                 problem = "" if count else NO_FACE
                 videos[record] = replace(video, count=count, note=note, problem=problem)
         return videos
 
-    def _summary(self, video: Video, product: Cached) -> tuple[int, str] | None:
+    def _is_cached(self, video: Video, product: Cached) -> bool:
         """A missing entry is asked for again, as any process may make it meanwhile."""
-        key = (video.digest, video.record.boxes, product)
-        self._summaries[key] = self._summaries.get(key) or self.cache.summary(video, product)
-        return self._summaries[key]
+        key = (video.key, product)
+        if key not in self._summaries and (summary := self.cache.summary(video, product)):
+            self._summaries[key] = summary
+        return key in self._summaries
 
     def _fill(self, jobs: Sequence[Job], workers: int | None) -> dict[Record, str]:
         """Returns the failures. Videos that another process is at are left for last."""
+        self.check(jobs)
+        estimate = require_space(jobs, self.cache)
         if many := len(jobs) > FEW:
-            log.info(f"{describe_space(jobs, self.cache)}.")
+            log.info(estimate)
         turn = self._turn() if many and workers is None else nullcontext()
         workers = min(MAX_WORKERS, usable_cores()) if workers is None else workers
+        failures: dict[Record, str] = {}
+        taken: list[Job] = []
         with turn, progress_bar("Preparing", len(jobs), "video") as bar:
-            left = run_jobs(jobs, self.cache, workers, wait=False, tick=bar.update)
-            taken = [job for job, error in left if isinstance(error, BusyError)]
-            left += run_jobs(taken, self.cache, workers, wait=True, tick=bar.refresh)
-        return {job[0].record: str(e) for job, e in left if isinstance(e, UnreadableError)}
+            for queue, wait in ((jobs, False), (taken, True)):
+                for (video, products), outcome in run_jobs(queue, self.cache, workers, wait):
+                    if isinstance(outcome, BusyError):
+                        taken.append((video, products))
+                        continue
+                    if isinstance(outcome, Exception):
+                        failures[video.record] = str(outcome)
+                    else:  # What the worker made counts, though its file may be gone by now.
+                        keys = ((video.key, product) for product in products)
+                        self._summaries.update(zip(keys, outcome, strict=True))
+                    bar.update()
+        return failures
 
     def _turn(self) -> AbstractContextManager[None]:
         """Commands that would each use all of the same cores use them one after the other."""

@@ -1,19 +1,19 @@
-"""The lossless cache of crops, segments and what is derived from crops, by content and settings."""
+"""The lossless cache of crops, segments and what is derived from them."""
 
 import io
 import logging
 import time
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from data_modules.cache.folder import DIGESTS, cache_folder
+from data_modules.cache.folder import DIGESTS, MAKER, cache_folder, describe_maker
 from data_modules.catalog.records import Record
 from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import open_clip
@@ -24,6 +24,8 @@ from data_modules.storage.files import atomic, make_private_folder
 log = logging.getLogger(__name__)
 
 Cached = Product | Derived
+Summary = tuple[int, str]
+"""An entry's number of items, and its note."""
 DAMAGE = (OSError, BadZipFile, EOFError, KeyError, ValueError, RuntimeError, zlib.error)
 
 
@@ -41,17 +43,27 @@ class Video:
     note: str = ""
 
     @property
+    def key(self) -> str:
+        """Equal for videos that give the same crops: it covers any face boxes too."""
+        boxes = self.record.boxes
+        return digest_of(self.digest, boxes) if any(boxes) else self.digest
+
+    @property
     def reason(self) -> str:
         return ": ".join(filter(None, (self.problem, self.note)))
 
 
 class Cache:
-    """One NumPy archive for each video and product. Writes are atomic, so runs can share it."""
+    """One NumPy archive for each video and product, keyed by content, settings and code.
+
+    Writes are atomic, so runs can share it. Any file may be deleted at any moment.
+    """
 
     def __init__(self) -> None:
         self.folder = cache_folder()
         self.digests = self.folder / DIGESTS
         self._opened = time.time()
+        self._places: dict[Hashable, tuple[Path, str]] = {}
 
     def create(self) -> None:
         try:
@@ -62,42 +74,81 @@ class Cache:
                 "folder that you can write to."
             ) from error
 
-    def path(self, video: Video, product: Cached) -> Path:
-        boxes = video.record.boxes
-        key = digest_of(video.digest, boxes) if any(boxes) else video.digest
-        return self.folder / _folder_name(product) / key[:2] / f"{key}.npz"
+    def path(self, video: Video, product: Hashable) -> Path:
+        return self._place(product)[0] / video.key[:2] / f"{video.key}.npz"
 
-    def summary(self, video: Video, product: Cached) -> tuple[int, str] | None:
-        """The entry's item count and note; None if it is missing or damaged."""
+    def summary(self, video: Video, product: Cached) -> Summary | None:
+        """None if the entry is missing or damaged."""
         try:
-            with self._open(video, product) as archive:
+            with ZipFile(self.path(video, product)) as archive:
                 return int(_array(archive, "count")), str(_array(archive, "note"))
         except DAMAGE:
             return None
 
-    def read(self, video: Video, product: Cached, position: int) -> Item:
-        """One item. An entry that fails its checksum is made again."""
+    def find(self, video: Video, product: Hashable, position: int) -> Item | None:
+        """One item; None if its entry is missing or fails its checksum."""
         try:
-            return self._read(video, product, position)
+            with ZipFile(self.path(video, product)) as archive:
+                names = map(str, _array(archive, "names"))
+                return {name: _array(archive, f"{position}.{name}") for name in names}
         except DAMAGE:
-            log.warning(f"Rebuilding the damaged or missing cache entry of {video.record}.")
-            self.build(video, [product])
-            return self._read(video, product, position)
+            return None
 
-    def build(self, video: Video, products: Sequence[Cached]) -> None:
-        """Make and store `products`, in one decoding pass."""
+    def read(self, video: Video, product: Cached, position: int) -> Item:
+        """One item. An entry that is missing or damaged is made again."""
+        if (item := self.find(video, product, position)) is not None:
+            return item
+        log.warning(f"Rebuilding the damaged or missing cache entry of {video.record}.")
+        items = self.build(video, [product])[product].items
+        if position >= len(items):
+            raise InputError(f"{video.record} now decodes differently. Run the command again.")
+        return items[position]
+
+    def build(self, video: Video, products: Sequence[Cached]) -> dict[Cached, Entry]:
+        """Make, store and return `products`, in one decoding pass."""
+        entries: dict[Cached, Entry] = {}
         if decoded := [p for p in products if not isinstance(p, Derived)]:
             clip = open_clip(video.record.files, video.record.boxes)
-            entries = extract(clip, decoded)
+            for product, entry in zip(decoded, extract(clip, decoded), strict=True):
+                entries[product] = Entry(entry.items, join_notes(entry.note, clip.note))
             self._refuse_replaced(video)
-            for product, entry in zip(decoded, entries, strict=True):
-                self._write(video, product, Entry(entry.items, join_notes(entry.note, clip.note)))
         for derived in (p for p in products if isinstance(p, Derived)):
-            if (summary := self.summary(video, derived.crops)) is None:
-                self.build(video, [derived.crops, derived])
-                continue
-            crops = [self.read(video, derived.crops, position) for position in range(summary[0])]
-            self._write(video, derived, derived.derive(Entry(crops)))
+            crops = entries.get(derived.crops) or self._whole(video, derived.crops)
+            entries[derived] = derived.derive(crops)
+        for made, entry in entries.items():
+            self.write(video, made, entry)
+        return entries
+
+    def write(self, video: Video, product: Hashable, entry: Entry) -> None:
+        # One member for each item, so that drawing one frame reads one frame.
+        arrays: dict[str, Any] = {
+            f"{position}.{name}": array
+            for position, item in enumerate(entry.items)
+            for name, array in item.items()
+        }
+        names = list(entry.items[0]) if entry.items else []
+        folder, maker = self._place(product)
+        with suppress(FileNotFoundError):  # The cache was cleared just now; `read` will rebuild.
+            if not (folder / MAKER).exists():
+                with atomic(folder / MAKER, private=True) as temporary:
+                    temporary.write_text(maker)
+            with atomic(self.path(video, product), private=True) as temporary:
+                np.savez(temporary, count=len(entry.items), note=entry.note, names=names, **arrays)
+
+    def _whole(self, video: Video, product: Product) -> Entry:
+        if (summary := self.summary(video, product)) is None:
+            return self.build(video, [product])[product]
+        return Entry([self.read(video, product, position) for position in range(summary[0])])
+
+    def _place(self, product: Hashable) -> tuple[Path, str]:
+        """The folder of a product's entries, and the description of the code that makes them."""
+        if product not in self._places:
+            classes: set[str] = set()
+            settings = _settings(product, classes)
+            maker = describe_maker(sorted(classes))
+            name = f"{type(product).__name__}-{digest_of(settings, maker)[:12]}"
+            self._places[product] = self.folder / name, maker
+        return self._places[product]
 
     def _refuse_replaced(self, video: Video) -> None:
         """New pictures under the old hash would be served for the old file ever after."""
@@ -106,31 +157,16 @@ class Cache:
         if touched and video.digest != video_digest(files, file_digests(files, self.digests)):
             raise UnreadableError(f"{video.record} was replaced during this run")
 
-    def _open(self, video: Video, product: Cached) -> ZipFile:
-        return ZipFile(self.path(video, product))
-
-    def _read(self, video: Video, product: Cached, position: int) -> Item:
-        with self._open(video, product) as archive:
-            return {str(n): _array(archive, f"{position}.{n}") for n in _array(archive, "names")}
-
-    def _write(self, video: Video, product: Cached, entry: Entry) -> None:
-        # One member for each item, so that drawing one frame reads one frame.
-        arrays: dict[str, Any] = {
-            f"{position}.{name}": array
-            for position, item in enumerate(entry.items)
-            for name, array in item.items()
-        }
-        names = list(entry.items[0]) if entry.items else []
-        with atomic(self.path(video, product), private=True) as temporary:
-            np.savez(temporary, count=len(entry.items), note=entry.note, names=names, **arrays)
-
 
 def _array(archive: ZipFile, name: str) -> np.ndarray:
     # NumPy alone stops where a damaged header tells it to, before the checksum is compared.
     return np.load(io.BytesIO(archive.read(f"{name}.npy")))
 
 
-@cache
-def _folder_name(product: Cached) -> str:
-    name = f"{type(product).__name__}-{digest_of(product, product.version)[:12]}"
-    return f"{_folder_name(product.crops)}/{name}" if isinstance(product, Derived) else name
+def _settings(value: Any, classes: set[str]) -> Any:
+    """A product as plain values. The classes in it, whose code counts too, join `classes`."""
+    spec = getattr(value, "spec", None)
+    if spec is None and not is_dataclass(value):
+        return value
+    classes.add(spec["class_path"] if spec else type(value).__module__)
+    return spec or {f.name: _settings(getattr(value, f.name), classes) for f in fields(value)}

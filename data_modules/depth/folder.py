@@ -11,7 +11,7 @@ from PIL import Image
 from data_modules.cache.store import Cache, Video
 from data_modules.depth.maps import DepthMaps
 from data_modules.errors import InputError, UnreadableError
-from data_modules.faces.crops import FaceCrops
+from data_modules.faces import MTCNN, FaceCrops
 from data_modules.media.images import read_image, resize
 from data_modules.media.products import Item
 from data_modules.storage.digests import digest_of, file_digests
@@ -20,10 +20,14 @@ from data_modules.storage.files import atomic, list_files
 log = logging.getLogger(__name__)
 
 
-def _name(cache: Cache, video: Video, crops: FaceCrops, position: int) -> Path:
-    """Named by content and settings, so that a map can never be paired with another crop."""
-    entry = cache.path(video, crops).relative_to(cache.folder)
-    return entry.with_name(f"{entry.stem}_{position}.png")
+def _name(video: Video, crops: FaceCrops, position: int) -> Path:
+    """Named by content and settings, so that a map is not paired with another crop.
+
+    Users keep their maps, so unlike the cache's names these must not change with our code.
+    """
+    detector = [] if crops.detector == MTCNN() else [crops.detector.spec]
+    folder = f"FaceCrops-{digest_of(crops, 1, *detector)[:12]}"
+    return Path(folder, video.key[:2], f"{video.key}_{position}.png")
 
 
 def _live_crops(videos: Sequence[Video]) -> Iterator[tuple[Video, int]]:
@@ -35,7 +39,7 @@ def write_crops(videos: Sequence[Video], crops: FaceCrops, cache: Cache, folder:
     """Write the live videos' crops as PNG files, and return how many there are."""
     wanted = list(_live_crops(videos))
     for video, position in wanted:
-        if not (path := folder / _name(cache, video, crops, position)).exists():
+        if not (path := folder / _name(video, crops, position)).exists():
             with atomic(path, private=True) as temporary:
                 image = Image.fromarray(cache.read(video, crops, position)["crop"])
                 image.save(temporary, compress_level=1)
@@ -77,4 +81,4 @@ class DepthFolder:
         return {"depth": resize(grey, size, size), "has_depth": np.array(True)}
 
     def _path(self, video: Video, position: int, depth: DepthMaps) -> Path:
-        return self.folder / _name(self.cache, video, depth.crops, position)
+        return self.folder / _name(video, depth.crops, position)

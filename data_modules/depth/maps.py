@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -24,10 +23,12 @@ class DepthMaps:
 
     crops: FaceCrops
     size: int = 32
-    version: ClassVar[int] = 1
 
     def check(self) -> None:
         face_mesh()
+
+    def item_sizes(self, frames: int) -> list[int]:
+        return [4 * self.size**2] * min(frames, self.crops.frames)
 
     def derive(self, crops: Entry) -> Entry:
         return Entry([self._item(face["crop"]) for face in crops.items])

@@ -1,14 +1,13 @@
 """Face crops: a few frames of one person, spread over a video."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from data_modules.catalog.records import Box, RelativeBox, Track
 from data_modules.errors import InputError, UnreadableError
-from data_modules.faces.detection import detect_faces, load_networks
+from data_modules.faces.detection import MTCNN, FaceDetector
 from data_modules.media.clips import Clip
 from data_modules.media.images import resize
 from data_modules.media.products import Collector, Entry, Item, extract
@@ -28,14 +27,17 @@ class FaceCrops:
     margin: float = 0.1
     frames: int = 8
     context: tuple[float, ...] = ()
-    version: ClassVar[int] = 1
+    detector: FaceDetector = field(default=MTCNN(), repr=False)
 
     def __post_init__(self) -> None:
         if self.size < 16 or min((self.margin, *self.context)) < 0 or self.frames < 1:
             raise InputError(f"Face crops need size ≥ 16, margin ≥ 0 and frames ≥ 1, not {self}.")
 
     def check(self) -> None:
-        load_networks()
+        self.detector.check()
+
+    def item_sizes(self, frames: int) -> list[int]:
+        return [3 * self.size**2 * (1 + len(self.context))] * min(frames, self.frames)
 
     def collector(self, clip: Clip) -> Collector:
         return (TrackCollector if isinstance(clip.boxes, Track) else FaceCollector)(self, clip)
@@ -134,7 +136,7 @@ class FaceCollector:
         thorough = index >= self.next_thorough
         if thorough:
             self.next_thorough = index + self.clip.length // (2 * self.settings.frames)
-        return detect_faces(frame, thorough)
+        return self.settings.detector(frame, thorough)
 
 
 def _largest_person(detections: list[list[Item]]) -> list[Item]:

@@ -1,7 +1,9 @@
-"""MTCNN, run coarse to fine."""
+"""Face detectors: the base of your own, and MTCNN, run coarse to fine."""
 
 from functools import cache
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,13 +20,68 @@ SHA256 = {
     "onet": "165bfbe42940416ccfb977545cf0e976d5bf321f67083ae2aaaa5c764280118d",
 }
 THRESHOLDS = (0.6, 0.7, 0.8)
-CONFIDENT = 0.95
 PYRAMID_FACTOR = 0.709
 
 # (short side to shrink to, smallest face in pixels at that size, border to add)
 QUICK = (240, 30, 0)
 SMALL_FACES = (480, 24, 0)
 TIGHT_CROP = (96, 48, 32)
+
+
+class FaceDetector:
+    """The base of what `data.detector` names. The model file records its class and arguments.
+
+    Give the constructor plain values only, and keep each in an attribute of the same name.
+    """
+
+    def __call__(self, image: np.ndarray, thorough: bool = True) -> list[Box]:
+        """The faces in an (H, W, 3) uint8 RGB image, largest first.
+
+        `thorough` is false where a nearby frame was just searched in vain.
+        """
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Fail now, before any worker starts, if a needed model or library is missing."""
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The `class_path` and `init_args` that build it again."""
+        kind = type(self)
+        arguments = {name: getattr(self, name) for name in signature(kind).parameters}
+        return {"class_path": f"{kind.__module__}.{kind.__name__}", "init_args": arguments}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FaceDetector) and self.spec == other.spec
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class MTCNN(FaceDetector):
+    """A quick pass finds faces over an eighth of the short side.
+
+    Only if it is sure of none does it look for faces down to a twentieth, and then for one that
+    fills the picture.
+
+    Args:
+        confident: The confidence at which a face ends the search.
+    """
+
+    def __init__(self, confident: float = 0.95) -> None:
+        self.confident = confident
+
+    def check(self) -> None:
+        load_networks()
+
+    def __call__(self, image: np.ndarray, thorough: bool = True) -> list[Box]:
+        doubtful: list[Box] = []
+        for settings in (QUICK, SMALL_FACES, TIGHT_CROP) if thorough else (QUICK,):
+            found = _run(image, *settings)
+            if sure := [box for box, confidence in found if confidence >= self.confident]:
+                return sure
+            doubtful = doubtful or [box for box, _ in found]
+        return doubtful
 
 
 @cache
@@ -42,21 +99,6 @@ def load_networks() -> list[nn.Module]:
         network.load_state_dict(torch.load(file, weights_only=False))
         networks.append(network.eval().to(memory_format=torch.channels_last))
     return networks
-
-
-def detect_faces(image: np.ndarray, thorough: bool = True) -> list[Box]:
-    """The faces in an RGB image, largest first.
-
-    A quick pass finds those over an eighth of the short side. Only if it is sure of none does
-    `thorough` look for faces down to a twentieth, and then for one that fills the picture.
-    """
-    doubtful: list[Box] = []
-    for settings in (QUICK, SMALL_FACES, TIGHT_CROP) if thorough else (QUICK,):
-        found = _run(image, *settings)
-        if sure := [box for box, confidence in found if confidence >= CONFIDENT]:
-            return sure
-        doubtful = doubtful or [box for box, _ in found]
-    return doubtful
 
 
 def _run(image: np.ndarray, side: int, min_face: int, border: int) -> list[tuple[Box, float]]:

@@ -1,16 +1,18 @@
 """Reading one item from the cache, in a loader worker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from data_modules.cache.features import FrozenFeatures
 from data_modules.cache.store import Cache, Video
 from data_modules.depth.folder import DepthFolder
 from data_modules.depth.maps import DepthMaps
 from data_modules.media.products import Item, Product
 from data_modules.transforms.camera import add_camera_effects
+
+Reader = Callable[[Video, int, int], Item]
+"""Takes a video, the position of an item in it, and a seed."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,11 @@ class CacheReader:
 
 @dataclass(frozen=True)
 class FeatureReader:
-    """Reads cached features: the crop's own, or by the seed one of its augmented copies'."""
+    """Reads features: the item's own, or by the seed those of one of its augmented copies."""
 
-    cache: Cache
-    products: Sequence[FrozenFeatures]
+    features: Mapping[Video, np.ndarray]
+    """Each video's (items, 1 + copies, K, D) features."""
 
     def __call__(self, video: Video, position: int, seed: int) -> Item:
-        rows = [
-            row for p in self.products for row in self.cache.read(video, p, position)["features"]
-        ]
+        rows = self.features[video][position]
         return {"features": rows[np.random.default_rng(seed).integers(len(rows))]}

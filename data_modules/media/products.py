@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -38,9 +38,7 @@ class Collector(Protocol):
 
 
 class Product(Protocol):
-    """A frozen dataclass of settings. Its `repr` and `version` key the cache."""
-
-    version: ClassVar[int]
+    """A frozen dataclass of settings. Its fields and its code key the cache."""
 
     def __hash__(self) -> int: ...
 
@@ -49,12 +47,13 @@ class Product(Protocol):
     def check(self) -> None:
         """Fail now, before any worker starts, if a needed model or library is missing."""
 
+    def item_sizes(self, frames: int) -> list[int]:
+        """The bytes of each item that a video of so many frames gives."""
+
 
 @runtime_checkable
 class Derived(Protocol):
     """Like a product, but made from the cached `crops` and not from frames."""
-
-    version: ClassVar[int]
 
     @property
     def crops(self) -> Product: ...
@@ -64,6 +63,8 @@ class Derived(Protocol):
     def derive(self, crops: Entry) -> Entry: ...
 
     def check(self) -> None: ...
+
+    def item_sizes(self, frames: int) -> list[int]: ...
 
 
 def extract(clip: Clip, products: Sequence[Product]) -> list[Entry]:

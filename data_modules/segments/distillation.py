@@ -1,7 +1,7 @@
 """Video distillation: each run of frames becomes one stabilised mean image (Eq. 2)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -35,8 +35,6 @@ class Segments:
             (Lucas–Kanade; faster) or `none` (the plain mean, Eq. 3).
     """
 
-    version: ClassVar[int] = 1
-
     size: int = 224
     length: int = 40
     matcher: Literal["freak", "flow", "none"] = "freak"
@@ -50,6 +48,9 @@ class Segments:
 
     def collector(self, clip: Clip) -> Collector:
         return _Distiller(self, clip.length)
+
+    def item_sizes(self, frames: int) -> list[int]:
+        return [7 * self.size**2] * max(1, round(frames / self.length))
 
     def check(self) -> None:
         if self.matcher == "freak":

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,8 @@ def _hash_all(new: Mapping[Path, Mapping[Path, str]], memory: Path) -> dict[Path
                     if isinstance(hashed, str) and stamp:
                         known[stamp] = hashed
                     bar.update()
-            write_text(notes, json.dumps(known))
+            with suppress(FileNotFoundError):  # The cache was cleared just now.
+                write_text(notes, json.dumps(known))
     return digests
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -53,5 +53,6 @@ def owned(folder: Path, wait: bool = True, notice: str = "") -> Iterator[None]:
 
 def remove_leftovers(folder: Path) -> None:
     """Delete what killed writers left half written. Hold the lock that a live one would."""
-    for file in folder.glob(TEMPORARY):
-        file.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # The folder was deleted just now.
+        for file in folder.glob(TEMPORARY):
+            file.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""Batched transforms that run on the training device: plain `nn.Module`s."""
+"""Cached uint8 arrays go in, and the float tensors that a model reads come out, on its device."""

@@ -1,37 +1,49 @@
-"""Random changes to a batch of pictures, on the training device."""
+"""Random changes to a batch of pictures, by Kornia on the training device."""
+
+from collections.abc import Sequence
+from typing import Self
 
 import torch
-from kornia.color import rgb_to_grayscale
-from kornia.geometry.transform import rotate
+from kornia import augmentation as kornia
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 
 class Augmentation(nn.Module):
-    """Flip, rotation and colour jitter, drawn for each picture."""
+    """Applies transforms in order. Kornia's make one draw for each sample.
 
-    def __init__(self, flip: float, rotation: float, jitter: float) -> None:
+    All frames or crops of a sample thus get the same change, and its depth map the same geometry.
+
+    Args:
+        transforms: Kornia's 2-D augmentations, or any modules that recolour (N, 3, H, W) pictures.
+    """
+
+    def __init__(self, transforms: Sequence[nn.Module] = ()) -> None:
         super().__init__()
-        self.flip, self.rotation, self.jitter = flip, rotation, jitter
+        self.transforms = nn.ModuleList(transforms)
+
+    @classmethod
+    def standard(cls, flip: float, rotation: float, jitter: float) -> Self:
+        """Mirroring, rotation and colour jitter. Each is left out at zero."""
+        steps = [
+            (flip, kornia.RandomHorizontalFlip(p=flip)),
+            (rotation, kornia.RandomAffine(rotation, padding_mode="reflection", p=1)),
+            (jitter, kornia.ColorJitter(jitter, jitter, jitter)),
+        ]
+        return cls([transform for strength, transform in steps if strength])
 
     def forward(self, picture: Tensor, depth: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """(B, 3, H, W) in 0–1, and (B, 1, h, w) depth maps, which follow the same geometry."""
-        mirror = torch.rand(len(picture), 1, 1, 1, device=picture.device) < self.flip
-        angle = _spread(picture, self.rotation).flatten()
-        if depth is not None:
-            depth = self._move(depth, mirror, angle, "zeros")
-        return self._recolour(self._move(picture, mirror, angle, "reflection")), depth
-
-    def _move(self, images: Tensor, mirror: Tensor, angle: Tensor, padding: str) -> Tensor:
-        images = torch.where(mirror, images.flip(-1), images)
-        return rotate(images, angle, padding_mode=padding) if self.rotation else images
-
-    def _recolour(self, picture: Tensor) -> Tensor:
-        # Blends with grey give saturation and contrast without a costly trip through HSV.
-        grey = rgb_to_grayscale(picture)
-        picture = picture.lerp(grey, _spread(picture, self.jitter))
-        picture = picture.lerp(grey.mean((-2, -1), keepdim=True), _spread(picture, self.jitter))
-        return (picture * (1 + _spread(picture, self.jitter))).clamp(0, 1)
-
-
-def _spread(picture: Tensor, limit: float) -> Tensor:
-    return picture.new_empty(len(picture), 1, 1, 1).uniform_(-limit, limit)
+        """(B, ..., 3, H, W) in 0–1, and (B, 1, h, w) depth maps."""
+        frames = list(picture.reshape(len(picture), -1, *picture.shape[-3:]).unbind(1))
+        # Kornia draws positions in pixels, so the maps take the pictures' size meanwhile.
+        maps = None if depth is None else interpolate(depth, picture.shape[-2:])
+        for transform in self.transforms:
+            draw = {}
+            if isinstance(transform, kornia.AugmentationBase2D):
+                draw = {"params": transform.forward_parameters(frames[0].shape)}
+            frames = [transform(frame, **draw) for frame in frames]
+            if maps is not None and isinstance(transform, kornia.GeometricAugmentationBase2D):
+                maps = transform(maps, **draw)
+        if depth is not None and maps is not None:
+            depth = interpolate(maps, depth.shape[-2:], mode="area")
+        return torch.stack(frames, dim=1).reshape_as(picture), depth

@@ -1,4 +1,4 @@
-"""Synthetic images for the ensemble: a segment's stabilised mean blended with its first frame."""
+"""Synthetic images: a segment's stabilised mean blended with its first frame."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from kornia.enhance import add_weighted
 from torch import Tensor, nn
 
 from data_modules.errors import InputError
+from data_modules.transforms.views import Batch, Views, to_float
 
 
 class AlphaBlend(nn.Module):
@@ -32,3 +33,14 @@ class AlphaBlend(nn.Module):
             mean = mean + (1 - coverage) * first
         blends = [add_weighted(mean, alpha, first, 1 - alpha, 0.0) for alpha in self.alphas]
         return torch.stack(blends, dim=-4).clamp(0, 1)
+
+
+class BlendViews(Views):
+    """`picture` and `image` are a segment's blends: (B, alphas, 3, H, W), or (B, T, alphas, …)."""
+
+    def __init__(self, alphas: Sequence[float], fill_border: bool = True) -> None:
+        super().__init__()
+        self.blend = AlphaBlend(alphas, fill_border)
+
+    def picture(self, batch: Batch) -> Tensor:
+        return self.blend(*(to_float(batch[name]) for name in ("mean", "coverage", "first")))

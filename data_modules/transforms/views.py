@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.frequency import FrequencySplit
-from data_modules.transforms.synthesis import AlphaBlend
 
 Batch = dict[str, Tensor]
 
@@ -24,8 +23,18 @@ def to_float(pixels: Tensor) -> Tensor:
 
 
 def normalise(picture: Tensor) -> Tensor:
-    mean, std = (picture.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
+    mean, std = _statistics(picture.device)
     return (picture - mean) / std
+
+
+def denormalise(image: Tensor) -> Tensor:
+    mean, std = _statistics(image.device)
+    return image * std + mean
+
+
+def _statistics(device: torch.device) -> Tensor:
+    statistics = torch.tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
+    return statistics.to(device, non_blocking=True)  # A plain copy would wait for the GPU.
 
 
 class Views(nn.Module):
@@ -36,8 +45,7 @@ class Views(nn.Module):
         batch, picture = dict(batch), self.picture(batch)
         if augmentation is not None:
             depth = batch["depth"].unsqueeze(1) if "depth" in batch else None
-            changed, depth = augmentation(picture.flatten(0, -4), depth)
-            picture = changed.reshape_as(picture)
+            picture, depth = augmentation(picture, depth)
             if depth is not None:
                 batch["depth"] = depth
         return batch | self.derive(picture, random=augmentation is not None)
@@ -50,14 +58,15 @@ class Views(nn.Module):
 
 
 class FrequencyViews(Views):
-    """Adds the multi-branch network's `low`, `high` and `rgb` views, each the size of the crop.
+    """Adds the `low`, `high` and `rgb` views, each the size of the crop.
 
     `rgb` is a patch: a random 10–40% of the area with CutOut in training, else the central 25%.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, names: Sequence[str] = ("rgb", "low", "high")) -> None:
+        """`names` are the views that the model reads."""
         super().__init__()
-        self.size = size
+        self.size, self.names = size, names
         self.split = FrequencySplit()
         # A plain list keeps Kornia's generators out of the model's weights.
         self.random_patch = [
@@ -67,11 +76,9 @@ class FrequencyViews(Views):
 
     def derive(self, picture: Tensor, random: bool = False) -> Batch:
         low, high = self.split(picture)
-        views = super().derive(picture) | {
-            "low": normalise(low),
-            "high": high,
-            "rgb": normalise(self._patch(picture, random)),
-        }
+        views = super().derive(picture) | {"low": normalise(low), "high": high}
+        if "rgb" in self.names:
+            views["rgb"] = normalise(self._patch(picture, random))
         return {name: v.contiguous(memory_format=torch.channels_last) for name, v in views.items()}
 
     def _patch(self, picture: Tensor, random: bool) -> Tensor:
@@ -88,14 +95,3 @@ class ContextViews(Views):
     def picture(self, batch: Batch) -> Tensor:
         crops = [batch["crop"].unsqueeze(1), *([batch["context"]] if "context" in batch else [])]
         return to_float(torch.cat(crops, dim=1))
-
-
-class BlendViews(Views):
-    """`picture` and `image` are a segment's blends: (B, alphas, 3, H, W), or (B, T, alphas, …)."""
-
-    def __init__(self, alphas: Sequence[float], fill_border: bool = True) -> None:
-        super().__init__()
-        self.blend = AlphaBlend(alphas, fill_border)
-
-    def picture(self, batch: Batch) -> Tensor:
-        return self.blend(*(to_float(batch[name]) for name in ("mean", "coverage", "first")))

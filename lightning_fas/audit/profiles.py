@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -45,10 +44,12 @@ class Profiles:
     """One item a video. The search for a face is the one that training makes."""
 
     faces: FaceCrops = FIRST_FACE
-    version: ClassVar[int] = 2 + FaceCrops.version
 
     def check(self) -> None:
         self.faces.check()
+
+    def item_sizes(self, frames: int) -> list[int]:
+        return [PARTS * SIDE**2]
 
     def collector(self, clip: Clip) -> "_Profiler":
         return _Profiler(self, clip)

@@ -22,7 +22,7 @@ COMMANDS = {
     "evaluate": "Compute the metrics from anyone's score files",
     "index": "List a dataset's videos",
     "prepare": "Fill the cache ahead of training",
-    "cache": "Show the cache's place and size, or clear it",
+    "cache": "Show the cache's place and size, or prune or clear it",
     "download": "Fetch a recipe's or a grid's pretrained weights, for use offline",
     "audit": "Look for leaks and shortcuts in datasets",
     "report": "Write a run's or a grid's report.html",
@@ -30,6 +30,13 @@ COMMANDS = {
     "dashboard": "Save a Weights & Biases workspace with our panels",
     "demo-data": "Write a simulated corpus in the four benchmarks' layouts",
 }
+SHARED_MODULES = {
+    "data": ("index", "cache", "demo_data"),
+    "fit": ("fit", "test", "validate"),
+    "prepare": ("prepare", "download"),
+    "report": ("report", "dashboard"),
+}
+"""Each has a function for each of its commands. Any other command is its own module's `main`."""
 
 
 def main(args: Sequence[str]) -> int:
@@ -44,8 +51,10 @@ def main(args: Sequence[str]) -> int:
     command = parser.parse_args(args[:1]).command
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would redirect in its code page.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    module = f"{__name__}.{command.replace('-', '_')}"
-    return console.run(lambda: _import(module).main(list(args[1:])))
+    name = command.replace("-", "_")
+    shared = next((module for module, names in SHARED_MODULES.items() if name in names), None)
+    module, function = f"{__name__}.{shared or name}", name if shared else "main"
+    return console.run(lambda: getattr(_import(module), function)(list(args[1:])))
 
 
 def _import(name: str) -> ModuleType:
@@ -84,7 +93,9 @@ def parse_with_passthrough(
     words = iter(args)
     for word in words:
         name = word.partition("=")[0]
-        if name.startswith(("--data.", "--model.", "--trainer.", "--wandb.", "--losses")):
+        if name.startswith(
+            ("--data.", "--model.", "--trainer.", "--wandb.", "--losses", "--init_from")
+        ):
             passed += [word] if "=" in word else [word, *islice(words, 1)]
         else:
             own.append(word)

@@ -6,13 +6,13 @@ from data_modules.errors import InputError
 from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.calibration import Target, describe_calibration
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model, save_model
 from lightning_fas.training.calibration import (
     calibrate_on_data,
     calibrate_on_dev,
     check_destination,
 )
-from lightning_fas.training.config import new_parser, parse
+from lightning_fas.training.config import data_settings, new_parser, parse
 from lightning_fas.training.trainers import is_main_process
 
 log = logging.getLogger(__name__)
@@ -27,18 +27,17 @@ def main(args: list[str]) -> None:
     parser.add_argument("--out", type=str, required=True, help="The new model file.")
     options = parse(parser, args)[0]
     target, out = _target(options), Path(options["out"]).expanduser()
-    saved = ModelFile.load(options["ckpt_path"], options["trust"])
+    model = load_model(options["ckpt_path"], options["trust"])
     check_destination(out, Path(options["ckpt_path"]))
     if options["data"]["target"] is not None:
-        parser.set_defaults({f"data.{key}": value for key, value in saved.config["data"].items()})
-        saved = calibrate_on_data(saved, target, parse(parser, args)[0]["data"], options["trainer"])
+        calibrate_on_data(model, target, data_settings(parser, args, model), options["trainer"])
     elif any(arg.startswith("--data.") for arg in args):
         raise InputError("Name the new data with --data.target, or give no --data option.")
     else:
-        saved = calibrate_on_dev(saved, target)
+        calibrate_on_dev(model, target)
     if is_main_process():
-        saved.save(out)
-        record = saved.training["calibration"]
+        save_model(model, out)
+        record = model.training_record.training["calibration"]
         print(*[SIMULATED_NOTICE] * record["simulated"], describe_calibration(record), sep="\n")
         log.info(f"{out} is set for {target} on {record['data']}.")
 

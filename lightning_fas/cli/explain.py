@@ -5,7 +5,7 @@ from data_modules.errors import InputError, UnreadableError
 from data_modules.storage.files import atomic, find_media
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference import Detector
-from lightning_fas.inference.naming import picture_paths
+from lightning_fas.inference.annotation import picture_paths
 from lightning_fas.reporting.explain.explanation import NoFaceError, explain
 
 log = logging.getLogger(__name__)

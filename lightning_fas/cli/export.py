@@ -3,7 +3,7 @@ from pathlib import Path
 
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference.export import export
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 
 log = logging.getLogger(__name__)
 
@@ -14,5 +14,5 @@ def main(args: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
     options = parser.parse_args(args)
     out = options.out.expanduser()
-    difference = export(ModelFile.load(options.ckpt_path, options.trust), out)
+    difference = export(load_model(options.ckpt_path, options.trust), out)
     log.info(f"Wrote {out}. Its scores are within {difference:.1e} of the checkpoint's.")

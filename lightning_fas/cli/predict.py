@@ -7,9 +7,8 @@ from data_modules.storage.csv_files import format_rows
 from data_modules.storage.files import atomic, find_media
 from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference import Detector
-from lightning_fas.inference.annotation import annotate
+from lightning_fas.inference.annotation import annotate, picture_paths
 from lightning_fas.inference.detector import SIMULATED_MODEL
-from lightning_fas.inference.naming import picture_paths
 
 log = logging.getLogger(__name__)
 

@@ -33,11 +33,12 @@ def main(args: list[str]) -> int:
     workspace = Workspace((options.run_dir or Path("runs", f"protocol-{grid.name}")).expanduser())
     runs = grid.runs(workspace.folder)
     if options.cell is not None:
-        own = run_job([run for run in runs if run.cell is grid.cells[options.cell]], workspace)
+        cell = [run for run in runs if run.cell is grid.cells[options.cell]]
+        own = run_job(cell, workspace, options.restart)
     elif options.parallel > 1:
         own = spread(runs, workspace, options.parallel, options.restart)
     else:
-        own = Runner(runs, workspace).run(options.restart)
+        own = Runner(runs, workspace, options.restart).run()
     if not is_main_process():
         return 0  # A launcher would answer a failure by ending the rank that writes the table.
     by_folder = {outcome.run.config.run_dir: outcome for outcome in own}
@@ -57,7 +58,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--run_dir", type=Path, help="default: runs/protocol-NAME")
     parser.add_argument("--baseline", help="a recipe to compare the others with, pair by pair")
     parser.add_argument("--dry_run", action="store_true", help="print each cell's video counts")
-    parser.add_argument("--restart", action="store_true", help="discard the grid's earlier work")
+    parser.add_argument("--restart", action="store_true", help="redo the runs that differ")
     split = parser.add_mutually_exclusive_group()
     split.add_argument(
         "--parallel", type=int, default=1, metavar="N", help="run N cells at a time, a GPU each"
@@ -75,11 +76,6 @@ def _check(options: Namespace, grid: Grid) -> None:
         raise InputError("--parallel must be at least 1.")
     if options.cell not in (None, *range(len(grid.cells))):
         raise InputError(f"There is no cell {options.cell}. {_numbering(grid)}")
-    if options.cell is not None and options.restart:
-        raise InputError(
-            "With --cell, --restart would discard stages that other jobs share. Choose another "
-            "--run_dir, or delete this one before the jobs start."
-        )
 
 
 def _numbering(grid: Grid) -> str:

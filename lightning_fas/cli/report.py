@@ -1,3 +1,5 @@
+"""report and dashboard."""
+
 import logging
 from pathlib import Path
 
@@ -6,7 +8,7 @@ from lightning_fas.cli import command_parser
 log = logging.getLogger(__name__)
 
 
-def main(args: list[str]) -> None:
+def report(args: list[str]) -> None:
     parser = command_parser("report")
     parser.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a run's or a grid's folder")
     parser.add_argument("--faces", action="store_true", help="add face panels; needs the data")
@@ -21,15 +23,26 @@ def main(args: list[str]) -> None:
     if options.picture and (options.faces or options.pdf):
         parser.error("--picture takes neither --faces nor --pdf")
 
-    from lightning_fas.reporting import report  # After parsing, so that --help is quick.
+    from lightning_fas.reporting import report as reports  # After parsing, so that --help is quick.
 
     folder = options.run_dir.expanduser()
     if options.picture:
-        report.save_picture(folder, options.picture.expanduser())
+        reports.save_picture(folder, options.picture.expanduser())
         print(options.picture)
         return
-    print(report.write_report(folder, options.faces, options.pdf, options.trust))
+    print(reports.write_report(folder, options.faces, options.pdf, options.trust))
     if options.pdf:
-        log.info(f"The PDFs are in {folder / report.FIGURES}.")
+        log.info(f"The PDFs are in {folder / reports.FIGURES}.")
     if options.faces:
-        log.warning(report.FACES_NOTICE)
+        log.warning(reports.FACES_NOTICE)
+
+
+def dashboard(args: list[str]) -> None:
+    parser = command_parser("dashboard")
+    parser.add_argument("--wandb.project", dest="project", help="default: lightning_fas")
+    parser.add_argument("--wandb.entity", dest="entity", help="default: your own")
+    options = parser.parse_args(args)
+
+    from lightning_fas.tracking.dashboard import WandbSettings, save_workspace
+
+    print(save_workspace(WandbSettings(**vars(options))))

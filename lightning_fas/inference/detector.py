@@ -7,20 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.data import default_collate
 
 from data_modules.cache.preparation import NO_FACE, UNREADABLE
 from data_modules.catalog.records import ATTACK, LIVE, Box
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
-from data_modules.loading.loaders import stack_window
+from data_modules.loading.loaders import batches_of
 from data_modules.media.clips import Clip, clip_of, open_clip
 from data_modules.media.products import Entry, Item, extract, join_notes
 from data_modules.transforms.views import Batch
 from lightning_fas.inference.onnx_file import OnnxModel
-from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.modules.gathering import valid_steps, video_mean
-from lightning_fas.runs.model_file import ModelFile, is_onnx
+from lightning_fas.modules.gathering import video_mean, without_padding
+from lightning_fas.modules.scoring import ScoringModule
+from lightning_fas.runs.model_file import is_onnx, load_model
 
 Media = str | Path | np.ndarray | Sequence[np.ndarray]
 
@@ -54,9 +53,9 @@ class ExtractedFaces(Entry):
 class Detector:
     """`Detector.load("model.ckpt")("clip.mp4").decision`. Nothing is cached or written."""
 
-    def __init__(self, model: AntiSpoofingModule, simulated: bool = False) -> None:
+    def __init__(self, model: ScoringModule, simulated: bool = False) -> None:
         """`simulated` says that the model was trained on simulated data."""
-        self.model, self.simulated = model.eval().for_speed(), simulated
+        self.model, self.simulated = model.eval().to_channels_last(), simulated
         self.products = [model.inputs.product]
         if not isinstance(model.inputs.product, FaceCrops):  # A whole frame may hold no one.
             self.products.append(FACE_CHECK)
@@ -67,18 +66,18 @@ class Detector:
     def load(
         cls, path: str | Path, device: str | None = None, trust: Collection[str] = ()
     ) -> "Detector":
-        """Load a model.ckpt onto `device`, by default a GPU if there is one, or an ONNX file."""
+        """Load a checkpoint onto `device`, by default a GPU if there is one, or an ONNX file."""
         if is_onnx(path):
             if device not in (None, "cpu"):
                 raise InputError(f"An ONNX file runs on the CPU. For '{device}', use model.ckpt.")
             exported = OnnxModel(Path(path))
             return cls(exported, exported.simulated)
-        saved = ModelFile.load(path, trust)
+        model = load_model(path, trust)
         try:
-            saved.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"Cannot use the device '{device}': {error}") from error
-        return cls(saved.model, saved.training["simulated"])
+        return cls(model, model.training_record.training["simulated"])
 
     def __call__(self, media: Media) -> Decision:
         """Judge a file, an (H, W, 3) uint8 RGB image, or a sequence of such frames."""
@@ -103,7 +102,7 @@ class Detector:
         threshold = self.model.threshold
         if not entry.items:
             return Decision(None, threshold, NO_FACE, "no face was found")
-        score = self.score(entry.items)
+        score = float(video_mean(self.item_scores(entry.items)))
         if not math.isfinite(score):
             raise InputError("The model gives no finite score. Its weights may be damaged.")
         decision = LIVE if score >= threshold else ATTACK
@@ -111,21 +110,15 @@ class Detector:
 
     def batches(self, items: Sequence[Item]) -> Iterator[Batch]:
         """`items` as the model reads them, exactly as in testing."""
-        if window := self.model.inputs.window:
-            items = [
-                stack_window(items[k : k + window], window) for k in range(0, len(items), window)
-            ]
-        for start in range(0, len(items), BATCH_SIZE):
-            batch = default_collate(list(items[start : start + BATCH_SIZE]))
-            yield self.model.inputs.views({k: v.to(self.model.device) for k, v in batch.items()})
+        inputs, device = self.model.inputs, self.model.device
+        for batch in batches_of(items, inputs.window, BATCH_SIZE):
+            yield inputs.views({name: values.to(device) for name, values in batch.items()})
 
-    @torch.inference_mode()
-    def score(self, items: Sequence[Item]) -> float:
-        rows = []
-        for batch in self.batches(items):
-            scores = self.model.score(batch)
-            rows.append(scores[valid_steps(batch, scores)] if "length" in batch else scores)
-        return float(video_mean(torch.cat(rows).cpu().numpy())[0])
+    @torch.no_grad()
+    def item_scores(self, items: Sequence[Item]) -> np.ndarray:
+        """The logit of each crop or segment."""
+        rows = [without_padding(batch, self.model.score(batch)) for batch in self.batches(items)]
+        return torch.cat(rows)[:, 0].cpu().numpy()
 
 
 def as_clip(media: Media) -> Clip:

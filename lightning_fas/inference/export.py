@@ -10,18 +10,17 @@ import onnx
 import torch
 from skimage.data import astronaut
 from torch import Tensor, nn
-from torch.utils.data import default_collate
 
 from data_modules.errors import InputError
 from data_modules.inputs import Inputs
-from data_modules.loading.loaders import stack_window
+from data_modules.loading.loaders import batches_of
 from data_modules.media.clips import clip_of
 from data_modules.media.products import Item, extract
 from data_modules.storage.files import atomic
 from data_modules.transforms.views import Batch
 from lightning_fas.inference.onnx_file import OUTPUT, OnnxGraph, metadata_of
 from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.runs.model_file import ONNX_SUFFIX, ModelFile, is_onnx
+from lightning_fas.runs.model_file import ONNX_SUFFIX, is_onnx
 
 OPSET = 17
 TOLERANCE = 1e-3
@@ -30,15 +29,15 @@ TRACED_SIZE = 2
 """Neither this size nor the traced pictures are checked, so that a baked-in one is noticed."""
 
 
-def export(saved: ModelFile, path: Path) -> float:
+def export(model: AntiSpoofingModule, path: Path) -> float:
     """Write `path` if its scores agree with the checkpoint's, and return the largest difference."""
     if not is_onnx(path):
         raise InputError(f"The exported file's name must end in {ONNX_SUFFIX}, unlike {path}.")
-    model = saved.model.cpu().eval()
+    model = model.cpu().eval()
     with atomic(path) as temporary:
         _trace(model, temporary)
         graph = onnx.load(temporary)
-        onnx.helper.set_model_props(graph, metadata_of(saved))
+        onnx.helper.set_model_props(graph, metadata_of(model))
         onnx.save(graph, temporary)
         difference = _largest_difference(model, OnnxGraph(temporary))
         if not difference <= TOLERANCE:  # NaN fails too.
@@ -108,9 +107,7 @@ def _largest_difference(model: AntiSpoofingModule, graph: OnnxGraph) -> float:
 
 
 def _batch(items: list[Item], size: int, steps: int | None) -> Batch:
-    if steps:
-        items = [stack_window(items[k : k + steps], steps) for k in range(size)]
-    return default_collate(items[:size])
+    return next(batches_of(items[: size * (steps or 1)], steps, size))
 
 
 def _sample_items(inputs: Inputs, seed: int) -> list[Item]:
@@ -118,7 +115,7 @@ def _sample_items(inputs: Inputs, seed: int) -> list[Item]:
     inputs.product.check()
     portrait, random = astronaut()[:256, 100:356], np.random.default_rng(seed)
     items = []
-    for _ in range(max(CHECKED_SIZES) + (inputs.window or 0)):
+    for _ in range(max(CHECKED_SIZES) * (inputs.window or 1)):
         lit = (portrait * random.uniform(0.4, 1, 3)).astype(np.uint8)
         frames = [lit, np.roll(lit, random.integers(1, 6), axis=1)]
         left, top, side = random.uniform(60, 100, 3)

@@ -1,7 +1,6 @@
 """An exported model: its metadata, and running it. No class named in the file is imported."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,15 @@ import torch
 from torch import Tensor
 
 from data_modules.errors import InputError
-from data_modules.faces import FaceCrops
+from data_modules.faces import MTCNN, FaceCrops
 from data_modules.inputs import Inputs
 from data_modules.media.products import Product
 from data_modules.segments import Segments
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch, Views
-from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.runs.model_file import ModelFile, check_version
+from lightning_fas.modules.checkpoint import check_version
+from lightning_fas.modules.scoring import ScoringModule
+from lightning_fas.runs.model_file import OUR_DETECTORS
 
 FORMAT_VERSION = 1
 OUTPUT = "score"
@@ -25,16 +25,19 @@ NEEDED = ("threshold", "product", "settings", "window", "simulated")
 PRODUCTS: dict[str, type[Product]] = {"FaceCrops": FaceCrops, "Segments": Segments}
 
 
-def metadata_of(saved: ModelFile) -> dict[str, str]:
+def metadata_of(model: ScoringModule) -> dict[str, str]:
     """What must travel with the graph. Every value is JSON."""
-    product: Any = saved.model.inputs.product
+    product: Any = model.inputs.product
+    settings, training = dict(vars(product)), model.training_record.training
+    if (detector := settings.pop("detector", None)) not in (None, MTCNN()):
+        settings["detector"] = detector.spec
     facts = {
         "format_version": FORMAT_VERSION,
-        "threshold": saved.model.threshold,
+        "threshold": model.threshold,
         "product": type(product).__name__,
-        "settings": asdict(product),
-        "window": saved.model.inputs.window,
-        **{k: saved.training.get(k) for k in ("recipe", "model_id", "simulated", "calibration")},
+        "settings": settings,
+        "window": model.inputs.window,
+        **{k: training.get(k) for k in ("recipe", "model_id", "simulated", "calibration")},
     }
     return {key: json.dumps(value, default=str) for key, value in facts.items()}
 
@@ -62,7 +65,7 @@ class OnnxGraph:
             raise InputError(f"onnxruntime cannot run the exported model: {error}") from error
 
 
-class OnnxModel(AntiSpoofingModule):
+class OnnxModel(ScoringModule):
     """A file written by `export`, standing in for its checkpoint. It can only score."""
 
     def __init__(self, path: Path) -> None:
@@ -97,10 +100,16 @@ class _NoViews(Views):
 
 
 def _product(facts: dict[str, Any]) -> Product:
-    if (name := facts["product"]) not in PRODUCTS:
-        raise InputError(
-            f"This model is fed by {name}, which an ONNX file may not import. Use its model.ckpt, "
-            "or prepare the arrays yourself and call onnxruntime."
-        )
-    settings = {k: tuple(v) if isinstance(v, list) else v for k, v in facts["settings"].items()}
-    return PRODUCTS[name](**settings)
+    settings: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in facts["settings"].items()
+    }
+    detector = settings.pop("detector", None)
+    for name in (facts["product"], *([detector["class_path"]] if detector else [])):
+        if name not in (*PRODUCTS, *OUR_DETECTORS):
+            raise InputError(
+                f"This model is fed by {name}, which an ONNX file may not import. Use its "
+                "model.ckpt, or prepare the arrays yourself and call onnxruntime."
+            )
+    if detector:
+        settings["detector"] = MTCNN(**detector["init_args"])
+    return PRODUCTS[facts["product"]](**settings)

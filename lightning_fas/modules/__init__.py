@@ -1,10 +1,11 @@
-"""LightningModules, over one base that scores videos and holds the threshold."""
+"""The methods, one folder each, as LightningModules. Batches go in, and scores come out."""
 
 from lightning_fas.modules.backbone_classifier import BackboneClassifier
-from lightning_fas.modules.base import AntiSpoofingModule, Loss, Prediction
+from lightning_fas.modules.base import AntiSpoofingModule, Loss, Stage
 from lightning_fas.modules.ensemble import StackedEnsemble
 from lightning_fas.modules.gathering import whole_batch
 from lightning_fas.modules.multi_branch import MultiBranch
+from lightning_fas.modules.scoring import Prediction
 
 __all__ = [
     "AntiSpoofingModule",
@@ -13,5 +14,6 @@ __all__ = [
     "MultiBranch",
     "Prediction",
     "StackedEnsemble",
+    "Stage",
     "whole_batch",
 ]

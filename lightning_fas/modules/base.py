@@ -1,41 +1,35 @@
-"""The base of every model."""
+"""The base of every model: all that it needs in order to train rightly, in any Trainer."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
-import numpy as np
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim import Adam, Optimizer
-from torch.optim.lr_scheduler import OneCycleLR
+from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
+from data_modules.catalog.records import DEV, TRAIN, Record
+from data_modules.datamodule import AntiSpoofingData
+from data_modules.depth.mesh import FaceMesh
 from data_modules.errors import InputError
 from data_modules.inputs import Inputs
+from data_modules.numerics import seeded
+from data_modules.storage.downloads import Download, fetch
 from data_modules.transforms.views import Batch
-from lightning_fas.evaluation.metrics import Scores, balanced_cross_entropy
-from lightning_fas.modules.allocator import keep_freed_memory
-from lightning_fas.modules.gathering import VideoRows, valid_steps, video_mean, whole_batch
-from lightning_fas.modules.precision import full_precision
+from lightning_fas.modules.callbacks import ONLY_STAGE, training_callbacks
+from lightning_fas.modules.gathering import valid_steps
+from lightning_fas.modules.probes import Probe, whole_model_probes
+from lightning_fas.modules.scoring import DEV_LOSS, Prediction, ScoringModule
+from lightning_fas.networks.backbone import backbones_of
+from lightning_fas.networks.hub import HubWeights
 
 Schedule = Literal["constant", "plateau", "cosine"]
-DEV_LOSS = "dev/loss"
-
-
-@dataclass
-class Prediction:
-    """What a model makes of a batch. For a batch of windows, shapes start (B, T)."""
-
-    logits: Tensor
-    """(B,); higher is live."""
-    embedding: Tensor
-    """(B, D): the features that the logits were read from."""
-    parts: dict[str, Tensor] = field(default_factory=dict)
-    """Logits of the sub-models in `part_names`, which get figures of their own."""
-    extras: dict[str, Tensor] = field(default_factory=dict)
-    """Anything else that the losses need."""
+PLATEAU = 20
 
 
 class Loss(nn.Module):
@@ -49,46 +43,57 @@ class Loss(nn.Module):
         raise NotImplementedError
 
 
-class AntiSpoofingModule(LightningModule):
+@dataclass(frozen=True)
+class Stage:
+    """One Trainer's share of a model's training."""
+
+    name: str
+    module: "AntiSpoofingModule"
+    """The model itself, or a module that holds the part of it to train."""
+    records: set[Record] | None = None
+    """The training videos to use; by default all."""
+    settings: object = None
+    """All that it depends on, so that variants can share it; by default the model's settings."""
+
+    @property
+    def reads_pictures(self) -> bool:
+        """False if it trains on the features of an earlier stage."""
+        return all(encoder.published for encoder in self.module.inputs.encoders)
+
+    def feed(self, data: AntiSpoofingData) -> AntiSpoofingData:
+        return data.copy_with(stage=self.name, subset=self.records)
+
+
+class AntiSpoofingModule(ScoringModule):
     """Trains, validates and scores. A subclass gives its `inputs` and a `forward`.
 
     Args:
-        inputs: What the DataModule feeds the model; None for a model over cached features.
+        inputs: What the DataModule feeds the model.
         learning_rate: Of the optimiser, which is Adam unless `optimizer` is overridden.
         schedule: plateau divides the rate by ten after 20 validations without a better dev loss.
         patience: Stop after this many validations without a better dev loss.
     """
 
-    part_names: tuple[str, ...] = ()
-
     def __init__(
         self,
-        inputs: Inputs | None,
+        inputs: Inputs,
         learning_rate: float = 3e-4,
         schedule: Schedule = "constant",
         patience: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(inputs)
         if learning_rate < 0:
             raise InputError(f"A learning rate cannot be {learning_rate}.")
-        self._inputs = inputs
         self.learning_rate, self.schedule, self.patience = learning_rate, schedule, patience
-        self.threshold = math.nan
-        """Scores at or above it are accepted as live. Set from dev data after training."""
-        self.dev_rows = VideoRows()
         self.added_losses = nn.ModuleList()
+        self.automatic_optimization = not self._overrides("update_step")
+        self.num_sources = 0
+        """How many datasets it is trained on, once that is known."""
+        self.unchecked_losses: list[tuple[int, list[str], Tensor]] = []
+        """Each step's terms. Looking at them at once would make the CPU wait for the GPU."""
+        self._schedulers: list[Any] = []
 
-    @property
-    def reads_pictures(self) -> bool:
-        return self._inputs is not None
-
-    @property
-    def inputs(self) -> Inputs:
-        assert self._inputs is not None, "this model reads cached features"
-        return self._inputs
-
-    def forward(self, batch: Batch) -> Prediction:
-        raise NotImplementedError
+    # What a method may override, beside `forward`.
 
     def losses(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
         """Weighted terms by name. Their sum is minimised, and each is logged."""
@@ -100,64 +105,165 @@ class AntiSpoofingModule(LightningModule):
         total = binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
         return {"classification": total / len(logits)}
 
-    def optimizer(self) -> Optimizer:
+    def optimizer(self) -> Optimizer | Sequence[Optimizer]:
+        """One optimiser or several, each of which follows the `schedule`."""
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.
         return Adam(weights, self.learning_rate, fused=not self.trainer.gradient_clip_val)
 
-    def for_speed(self) -> Self:
-        """Call before running the model. It changes results only by rounding."""
-        keep_freed_memory()
-        return self.to(memory_format=torch.channels_last)
+    def update_step(self, batch: Batch) -> None:
+        """Lightning's manual optimisation. It runs if overridden, or with several optimisers."""
+        optimizers: Any = self.optimizers()
+        self.zero_grad()
+        self.manual_backward(self.total_loss(self(batch), batch))
+        for optimizer in optimizers:
+            optimizer.step()
 
-    def score(self, batch: Batch) -> Tensor:
-        """Float32 rows of the logit and then each part's logit: (B, K) or (B, T, K)."""
-        with full_precision(self.device):
-            prediction = self(batch)
-        parts = [prediction.parts[name] for name in self.part_names]
-        return torch.stack([prediction.logits, *parts], dim=-1)
+    def configure_sources(self, count: int) -> None:
+        """Build the layers that depend on the number of sources, before training or loading."""
 
-    def embed(self, batch: Batch) -> Tensor:
-        with full_precision(self.device):
-            return self(batch).embedding
+    def configure_stages(self, data: AntiSpoofingData) -> list[Stage]:
+        """The stages of training, in order. This may be called before `data` is prepared."""
+        return [Stage(ONLY_STAGE, self)]
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        prediction = self(batch)
+    def explanation_probes(self, batch: Batch, step: int) -> list[Probe]:
+        """The rows of an explanation of the one sample in `batch`, at `step` of a window."""
+        return whole_model_probes(self, batch, step)
+
+    # What a method or its user may call.
+
+    def total_loss(self, prediction: Prediction, batch: Batch) -> Tensor:
+        """The sum of `losses` and of a recipe's added losses. Each term is logged."""
         losses = self.losses(prediction, batch)
         for loss in self.added_losses:
             name = type(loss).__name__
             losses[name] = losses.get(name, 0) + loss(prediction, batch)
-        total = torch.stack(list(losses.values())).sum()
-        # Judged over all ranks, so that they stop together.
-        finite = whole_batch(torch.stack(list(losses.values())).detach()[None]).sum(0).isfinite()
-        if not finite.all():
-            broken = ", ".join(name for name, ok in zip(losses, finite, strict=True) if not ok)
-            raise InputError(
-                f"The loss ({broken}) is NaN or infinite at step {self.global_step}. Lower the "
-                "learning rate or set --trainer.precision 32-true."
-            )
+        terms = torch.stack(list(losses.values()))
+        self.unchecked_losses.append((self.global_step, list(losses), terms.detach()))
+        total = terms.sum()
         logged = {f"train/{name}": loss for name, loss in {"loss": total, **losses}.items()}
         self.log_dict(logged, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
         return total
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        logits = self.score(batch)[..., 0]
-        labels = batch["label"].view(-1, *[1] * (logits.dim() - 1)).expand_as(logits)
-        self.dev_rows.update(batch, torch.stack([logits, labels], dim=-1))
+    def fit_stages(self, data: AntiSpoofingData, new_trainer: Callable[[str], Trainer]) -> Trainer:
+        """Train each stage with the Trainer made for its name, and set the threshold.
+
+        Returns the Trainer that set it, whose `save_checkpoint` saves the whole model.
+        """
+        for stage in self.begin_training(data):
+            new_trainer(stage.name).fit(stage.module, datamodule=stage.feed(data))
+            self.training_record.stages[stage.name] = stage.module.training_record.stages[
+                stage.name
+            ]
+        trainer = new_trainer("threshold")
+        trainer.validate(self, datamodule=data, verbose=False)
+        return trainer
+
+    def begin_training(self, data: AntiSpoofingData) -> list[Stage]:
+        """Prepare `data`, put it on the model's record, and return the stages to train."""
+        self.check_data(data)
+        data.prepare((TRAIN, DEV))
+        self.inputs, self.threshold = data.inputs, math.nan
+        self.training_record.add_training(data)
+        return self.configure_stages(data)
+
+    def check_data(self, data: AntiSpoofingData) -> None:
+        """Fit the model and `data` to each other, or say why they do not fit."""
+        data.set_inputs(self.inputs)
+        if self.inputs.encoders and not self.inputs.copies and data.augments:
+            raise InputError(
+                "Cached features are augmented only through model.cached_copies. Raise it, or set "
+                "data.flip, rotation, jitter and camera to 0."
+            )
+        self._set_sources(len(data.sources))
+
+    def downloads(self, depth_dir: object = None) -> list[Download]:
+        """The pretrained models that training needs: backbones, and a mesh if no maps are given."""
+        backbones = [HubWeights.of(each.name) for each in backbones_of(self) if each.needs_weights]
+        return [*backbones, *([FaceMesh()] if self.inputs.depth and not depth_dir else [])]
+
+    # Lightning's hooks.
+
+    def configure_callbacks(self) -> list[Callback]:
+        if self.trainer.state.fn != "fit":
+            return []
+        if self._overrides("configure_stages") and not self.datamodule.stage:
+            raise InputError(
+                f"{type(self).__name__} trains in stages, each with a Trainer of its own. Call "
+                "model.fit_stages(data, lambda stage: Trainer(max_steps=...))."
+            )
+        return training_callbacks(self.trainer, self.patience)
+
+    def prepare_data(self) -> None:
+        fetch(HubWeights.of(each.name) for each in backbones_of(self) if each.needs_weights)
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self._set_sources(len(self.datamodule.sources))
+        for backbone in backbones_of(self):
+            backbone.load_pretrained()
+        super().setup(stage)
+
+    def on_fit_start(self) -> None:
+        if not self.datamodule.stage:
+            self.begin_training(self.datamodule)
+        if not self.training:  # Lightning keeps the mode that it finds, as a Detector left it.
+            self.train()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self._set_sources(len(self.training_record.training.get("sources", ())))
+        if not self.added_losses:  # They serve training alone.
+            weights = checkpoint["state_dict"]
+            for name in [name for name in weights if name.startswith("added_losses.")]:
+                del weights[name]
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
+        if not self.num_sources:
+            raise InputError(f"{type(self).__name__}.setup must call super().setup(stage).")
+        if self.automatic_optimization:
+            return self.total_loss(self(batch), batch)
+        self.update_step(batch)
+        for scheduler in self._schedulers if self.schedule == "cosine" else ():
+            scheduler.step()
+        return None
 
     def on_validation_epoch_end(self) -> None:
-        logits, labels = np.stack([video_mean(rows) for rows in self.dev_rows.drain()]).T
-        if not np.isfinite(logits).all():
-            raise InputError("The model's dev scores are NaN. Lower the learning rate.")
-        dev = Scores(logits, labels == 1)
-        figures = {DEV_LOSS: balanced_cross_entropy(dev), "dev/eer": dev.eer, "dev/auc": dev.auc}
-        self.log_dict({name: float(value) for name, value in figures.items()})
+        super().on_validation_epoch_end()
+        trainer = self.trainer
+        if self.schedule == "plateau" and trainer.state.fn == "fit" and not trainer.sanity_checking:
+            for scheduler in self._schedulers:
+                scheduler.step(trainer.callback_metrics[DEV_LOSS])
 
     def configure_optimizers(self) -> Any:
-        optimizer = self.optimizer()
-        if self.schedule != "cosine":  # A plateau is seen, and acted on, where the best is kept.
-            return optimizer
+        made = self.optimizer()
+        optimizers = [made] if isinstance(made, Optimizer) else list(made)
+        if len(optimizers) > 1:
+            self.automatic_optimization = False
+            if self.trainer.gradient_clip_val or self.trainer.accumulate_grad_batches > 1:
+                raise InputError("With several optimisers, clip or accumulate in update_step.")
+        configs = [self._scheduler(each) for each in optimizers if self.schedule != "constant"]
+        self._schedulers = [config["scheduler"] for config in configs]
+        return optimizers, configs if self.automatic_optimization else self._schedulers
+
+    def _scheduler(self, optimizer: Optimizer) -> dict[str, Any]:
+        if self.schedule == "plateau":
+            # We step it after each validation. Lightning would do so only after it has saved the
+            # epoch's checkpoint, so a resumed run would lose that step.
+            plateau = ReduceLROnPlateau(optimizer, patience=PLATEAU - 1, threshold=0, eps=0)
+            return {"scheduler": plateau, "monitor": DEV_LOSS, "frequency": sys.maxsize}
+        if math.isinf(steps := self.trainer.estimated_stepping_batches) or steps < 0:
+            raise InputError("The cosine schedule needs the trainer's max_steps or max_epochs.")
         rates = [group["lr"] for group in optimizer.param_groups]
-        steps = max(20, int(self.trainer.estimated_stepping_batches) + 1)
-        cosine = OneCycleLR(optimizer, rates, steps, pct_start=0.1, cycle_momentum=False)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cosine, "interval": "step"}}
+        length = max(20, int(steps) + 1)
+        cosine = OneCycleLR(optimizer, rates, length, pct_start=0.1, cycle_momentum=False)
+        return {"scheduler": cosine, "interval": "step"}
+
+    def _set_sources(self, count: int) -> None:
+        if count and count != self.num_sources:
+            self.num_sources = count
+            with seeded(torch.initial_seed(), "sources"):
+                self.configure_sources(count)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(AntiSpoofingModule, method)

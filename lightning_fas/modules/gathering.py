@@ -1,5 +1,7 @@
-"""Bringing together what the ranks computed."""
+"""Bringing together what the batches and the ranks computed."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,11 @@ from torch import Tensor, distributed
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
+from data_modules.cache.store import Video
+from data_modules.storage.csv_files import column_key
 from data_modules.transforms.views import Batch
+from lightning_fas.evaluation.metrics import Scores
+from lightning_fas.evaluation.score_files import KNOWN, ScoreFile
 
 
 class _Gather(torch.autograd.Function):
@@ -36,6 +42,11 @@ def valid_steps(batch: Batch, values: Tensor) -> Tensor:
     return torch.arange(values.shape[1], device=values.device) < batch["length"][:, None]
 
 
+def without_padding(batch: Batch, values: Tensor) -> Tensor:
+    """One row for each crop or segment, from (B, K) `values` or from windows' (B, T, K)."""
+    return values[valid_steps(batch, values)] if "length" in batch else values
+
+
 class VideoRows(Metric):
     """Collects one row of values for each crop or segment, and returns them by video."""
 
@@ -50,25 +61,65 @@ class VideoRows(Metric):
 
     def update(self, batch: Batch, rows: Tensor) -> None:
         """`rows` is (B, K), or (B, T, K) for a batch of windows."""
-        video, position = batch["video"], batch["position"]
+        places = torch.stack([batch["video"], batch["position"]], dim=1)
         if "length" in batch:
-            window, step = valid_steps(batch, rows).nonzero(as_tuple=True)
-            video, position, rows = video[window], position[window] + step, rows[window, step]
-        self.places.append(torch.stack([video, position], dim=1))
-        self.rows.append(rows)
+            places = places[:, None].repeat(1, rows.shape[1], 1)
+            places[..., 1] += torch.arange(rows.shape[1], device=rows.device)
+        self.places.append(without_padding(batch, places))
+        self.rows.append(without_padding(batch, rows))
 
-    def compute(self) -> list[np.ndarray]:
-        """Each video's (items, K) rows in order, without the repeats that even out the ranks."""
+    def compute(self) -> list[tuple[int, np.ndarray]]:
+        """Each video's number and mean row, without the repeats that even out the ranks."""
         places, rows = (dim_zero_cat(state).cpu().numpy() for state in (self.places, self.rows))
         places, first = np.unique(places, axis=0, return_index=True)
-        return np.split(rows[first], np.flatnonzero(np.diff(places[:, 0])) + 1)
-
-    def drain(self) -> list[np.ndarray]:
-        videos = self.compute()
-        self.reset()
-        return videos
+        videos, starts = np.unique(places[:, 0], return_index=True)
+        return list(zip(videos, map(video_mean, np.split(rows[first], starts[1:])), strict=True))
 
 
 def video_mean(rows: np.ndarray) -> np.ndarray:
     """A video's values: the mean over its crops or segments."""
     return rows.mean(axis=0, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class VideoScores:
+    """A split's videos and their scores. A video that could not be used scores NaN."""
+
+    videos: Sequence[Video]
+    parts: dict[str, Scores]
+    """The model's scores, under "", and those of each of its parts."""
+
+    @classmethod
+    def of(
+        cls, videos: Sequence[Video], means: Mapping[Video, np.ndarray], names: Sequence[str]
+    ) -> "VideoScores":
+        """Videos that a loop with a limit on its batches did not reach are left out."""
+        videos = [video for video in videos if video in means or not video.count]
+        missing = np.full(len(names), np.nan)
+        values = np.array([means.get(video, missing) for video in videos]).reshape(-1, len(names))
+        is_live = np.array([video.record.is_live for video in videos], dtype=bool)
+        types = np.array([video.record.attack_type for video in videos], dtype=str)
+        parts = {name: Scores(values[:, k], is_live, types) for k, name in enumerate(names)}
+        return cls(videos, parts)
+
+    def score_file(self, simulated: bool = False) -> ScoreFile:
+        rows = []
+        for video, score in zip(self.videos, self.parts[""].values.tolist(), strict=True):
+            record = video.record
+            row = {
+                "claimed_id": record.subject,
+                "test_label": record.path,
+                "is_bonafide": record.is_live,
+                "attack_type": record.attack_type,
+                "score": score,
+                "dataset": record.dataset,
+                "reason": video.reason,
+                **({"simulated": True} if simulated else {}),
+            }
+            rows.append(row | {_passed_name(name): value for name, value in record.extra.items()})
+        return ScoreFile(rows)
+
+
+def _passed_name(column: str) -> str:
+    """A manifest's column must not take the place of one of ours."""
+    return f"manifest_{column}" if column_key(column) in KNOWN else column

@@ -1,1 +1,1 @@
-"""Networks: plain torch, no Lightning."""
+"""Networks that several methods share. Images go in and features come out, in plain torch."""

@@ -1,78 +1,160 @@
-"""timm backbones, built without weights so that loading a model downloads nothing."""
+"""Any timm model as a backbone, built without weights so that loading a model downloads nothing."""
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import timm
+import torch
+from timm.models import is_model_in_modules
 from torch import Tensor, nn
 
 from data_modules.errors import InputError
 from data_modules.storage.downloads import fetch
+from data_modules.transforms.views import IMAGENET_MEAN, IMAGENET_STD
 from lightning_fas.networks.hub import HubWeights
 
+Pooling = Literal["token", "mean", "both"]
 
-class Pretrained(nn.Module):
-    """Holds a timm `network`. `fit` loads the weights of each in a model before it trains."""
+TRANSFORMERS = ("vision_transformer", "deit", "eva")
+"""timm's families with a class token, which take any size by resampling their position table."""
+WINDOWED = ("swin_transformer", "swin_transformer_v2")
 
-    network: Any
 
-    def __init__(self, name: str, pretrained: bool) -> None:
+class Backbone(nn.Module):
+    """(B, 3, H, W) `image` -> a (B, channels, h, w) map, or with `pooling` (B, channels).
+
+    `image` is ImageNet-normalised. It is converted to the statistics of the model's own weights.
+
+    Args:
+        name: timm's name, with the tag of its weights.
+        stage: The stage, or a transformer's block, to read; from 0. What follows it is dropped.
+            With `pooling` there may be several, and their features are joined.
+        pretrained: Load the pretrained weights when training starts.
+        size: Side of the images, for a model that is built for one size.
+        pooling: A transformer's class token, the mean over positions, or both.
+    """
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(
+        self,
+        name: str,
+        stage: int | Sequence[int] = -1,
+        pretrained: bool = True,
+        size: int | None = None,
+        pooling: Pooling | None = None,
+    ) -> None:
         super().__init__()
         try:
-            self.published = timm.get_pretrained_cfg(name, allow_unregistered=False)
+            timm.get_pretrained_cfg(name, allow_unregistered=False)
         except RuntimeError:
             raise InputError(f"timm has no model '{name}'. Try resnet18.tv_in1k.") from None
-        self.is_transformer = timm.models.is_model_in_modules(name, ["vision_transformer"])
-        self.name, self.pretrained = name, pretrained
+        self.name, self.size, self.pooling = name, size, pooling
+        self.stages = [stage] if isinstance(stage, int) else list(stage)
+        self.needs_weights = pretrained
+        """True until the pretrained weights, or a checkpoint's, are loaded."""
+        wants_token = pooling in ("token", "both")
+        if wants_token and not is_model_in_modules(name, TRANSFORMERS):
+            raise InputError(f"{name} has no class token. Set --model.pooling mean.")
+        is_vit = is_model_in_modules(name, ["vision_transformer"])
+        self.reads_tokens = wants_token or (is_vit and pooling is not None)
+        self.network = self._create()
+        widths = (
+            [self.network.embed_dim] * len(self.stages) * (2 if pooling == "both" else 1)
+            if self.reads_tokens
+            else self.network.feature_info.channels()
+        )
+        self.channels: int = sum(widths) if pooling else widths[-1]
+        own = self.network.pretrained_cfg
+        statistics = (own.get("mean", IMAGENET_MEAN), own.get("std", IMAGENET_STD))
+        mean, std, our_mean, our_std = torch.tensor([*statistics, IMAGENET_MEAN, IMAGENET_STD])
+        self.register_buffer("scale", (our_std / std).view(3, 1, 1))
+        self.register_buffer("shift", ((our_mean - mean) / std).view(3, 1, 1))
+
+    def forward(self, image: Tensor) -> Tensor:
+        image = image * self.scale + self.shift
+        if self.reads_tokens:
+            return self._pooled_tokens(image)
+        maps = self.network(image)
+        if getattr(self.network, "output_fmt", "") == "NHWC":
+            maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return torch.cat([each.mean((2, 3)) for each in maps], dim=1) if self.pooling else maps[-1]
+
+    def extra_repr(self) -> str:
+        return f"{self.name}, stages={self.stages}, pooling={self.pooling}"
 
     def load_pretrained(self) -> None:
-        if not self.pretrained:
+        """Does nothing once any weights were loaded, so that trained ones are never replaced."""
+        if not self.needs_weights:
             return
         (file,) = fetch([HubWeights.of(self.name)])
         # timm warns of the classifier's weights, which a feature extractor rightly leaves unused.
-        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+        builder = logging.getLogger("timm.models._builder")
+        builder.addFilter(_is_error)
         try:
-            published = self._create(pretrained=True, pretrained_cfg_overlay={"file": str(file)})
+            with torch.random.fork_rng(devices=[]):
+                published = self._create(
+                    pretrained=True, pretrained_cfg_overlay={"file": str(file)}
+                )
         except Exception as error:  # Each format's reader has errors of its own.
             raise InputError(f"Cannot load {file}: {error}. Delete or replace it.") from error
+        finally:
+            builder.removeFilter(_is_error)
         self.network.load_state_dict(published.state_dict())
+        self.needs_weights = False
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        if any(key.startswith(f"{prefix}network.") for key in state):
+            self.needs_weights = False
+            # Format 1 stores no statistics. It gave feature maps ImageNet's, and pooling its own.
+            ones = torch.ones_like(self.scale)
+            state.setdefault(f"{prefix}scale", self.scale if self.pooling else ones)
+            state.setdefault(f"{prefix}shift", self.shift if self.pooling else 0 * ones)
+        super()._load_from_state_dict(state, prefix, *args)
+
+    def _pooled_tokens(self, image: Tensor) -> Tensor:
+        outputs = self.network.forward_intermediates(
+            image, self.blocks, return_prefix_tokens=True, norm=True, intermediates_only=True
+        )
+        parts = []
+        for patches, prefix in outputs:
+            if self.pooling != "mean":
+                parts.append(prefix[:, 0])
+            if self.pooling != "token":
+                parts.append(patches.mean((2, 3)))
+        return torch.cat(parts, dim=1)
 
     def _create(self, **options: Any) -> Any:
-        raise NotImplementedError
-
-    def _feature_maps(self, stages: Sequence[int], **options: Any) -> Any:
+        options |= self._size_options()
         try:
-            network: Any = timm.create_model(
-                self.name, features_only=True, out_indices=list(stages), **options
-            )
+            if self.reads_tokens:
+                network: Any = timm.create_model(self.name, num_classes=0, **options)
+                self.blocks = network.prune_intermediate_layers(self.stages)
+                return network
+            options |= {"features_only": True, "out_indices": self.stages}
+            network = timm.create_model(self.name, **options)
             last = max(network.feature_info.get_dicts(), key=lambda info: info["index"])
         except (AssertionError, IndexError, RuntimeError) as error:
-            raise InputError(f"{self.name} has no feature maps {list(stages)}: {error}") from error
+            raise InputError(f"{self.name} has no feature maps {self.stages}: {error}") from error
         if "stage" in last and hasattr(network, "blocks"):
             network.blocks = network.blocks[: last["stage"]]  # MobileNets would keep and run all.
         return network
 
-
-class Backbone(Pretrained):
-    """(B, 3, H, W) -> a (B, channels, h, w) feature map.
-
-    `name` is timm's, with its weights' tag. `stage` picks an earlier map, and drops what follows.
-    """
-
-    def __init__(self, name: str, stage: int = -1, pretrained: bool = True) -> None:
-        super().__init__(name, pretrained)
-        self.stage = stage
-        self.network = self._create()
-        self.channels: int = self.network.feature_info.channels()[-1]
-
-    def forward(self, image: Tensor) -> Tensor:
-        return self.network(image)[-1]
-
-    def _create(self, **options: Any) -> Any:
-        any_size = {"dynamic_img_size": True} if self.is_transformer else {}
-        return self._feature_maps([self.stage], **any_size, **options)
+    def _size_options(self) -> dict[str, Any]:
+        if not getattr(timm.get_pretrained_cfg(self.name), "fixed_input_size", False):
+            return {}
+        if is_model_in_modules(self.name, TRANSFORMERS) and not (self.pooling and self.size):
+            return {"dynamic_img_size": True, "dynamic_img_pad": True}
+        if self.size:
+            return {"img_size": self.size}
+        return {"strict_img_size": False} if is_model_in_modules(self.name, WINDOWED) else {}
 
 
-def backbones_of(model: nn.Module) -> list[Pretrained]:
-    return [module for module in model.modules() if isinstance(module, Pretrained)]
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
+
+
+def backbones_of(model: nn.Module) -> list[Backbone]:
+    return [module for module in model.modules() if isinstance(module, Backbone)]

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from lightning_fas.training.config import Config, folder_name, overlay, parse_config
-from lightning_fas.training.recipes import find_config
+from lightning_fas.training.recipes import read_config
 
 GRID_KEYS = ("recipes", "variants", "seeds", "cells", "leave_one_out")
 
@@ -64,7 +62,7 @@ class Grid:
         runs = []
         seen: dict[str, str] = {}
         for name, arguments in self.names.items():
-            base = parse_config(arguments)
+            base = parse_config([*arguments, "--run_dir", str(folder)])
             if (twin := seen.setdefault(digest_of(arguments[1], base.settings), name)) != name:
                 raise InputError(f"With these options, {twin} and {name} are the same experiment.")
             runs += [
@@ -92,7 +90,7 @@ def load_grid(
     """Lay `files` and then `flags` over each other. Their other keys are settings of `fit`."""
     keys: dict[str, Any] = {}
     overlays = []
-    for layer in [*map(_read, files), dict(flags or {})]:
+    for layer in [*map(read_config, files), dict(flags or {})]:
         if "cells" in layer and "leave_one_out" in layer:
             raise InputError("A grid takes either cells or leave_one_out, not both.")
         if "leave_one_out" in layer:
@@ -105,28 +103,22 @@ def load_grid(
     if not all(seed.isdecimal() for seed in seeds):
         raise InputError(f"seeds must be whole numbers, not {seeds}.")
     variants = keys.get("variants") or {}
-    if not isinstance(variants, dict) or not all(isinstance(v, dict) for v in variants.values()):
+    if not isinstance(variants, dict) or not all(
+        isinstance(v or {}, dict) for v in variants.values()
+    ):
         raise InputError("variants must map each name to settings, such as {a: {model: {…}}}.")
     return Grid(
         name=Path(files[0]).stem if files else "grid",
         recipes=_names(keys["recipes"], "recipes"),
         cells=[_cell(cell) for cell in keys["cells"]],
         seeds=list(map(int, seeds)),
-        variants={str(name): changes for name, changes in variants.items()},
+        variants={str(name): changes or {} for name, changes in variants.items()},
         arguments=[*overlays, *arguments],
     )
 
 
 def is_grid(name: str) -> bool:
-    return not _read(name).keys().isdisjoint(GRID_KEYS)
-
-
-def _read(name: str) -> dict[str, Any]:
-    path = find_config(name)
-    content = yaml.safe_load(path.read_bytes())
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold keys and values, such as recipes: [multi_branch].")
-    return content
+    return not read_config(name).keys().isdisjoint(GRID_KEYS)
 
 
 def _names(value: Any, key: str) -> list[str]:

@@ -17,13 +17,12 @@ from data_modules.cores import share, usable_cores
 from data_modules.errors import InputError
 from data_modules.storage.files import write_text
 from lightning_fas import console
-from lightning_fas.modules.precision import uses_cuda
 from lightning_fas.protocols.grid import Run
 from lightning_fas.protocols.rows import grouped
 from lightning_fas.protocols.runner import FAILURE, Outcome, Runner
 from lightning_fas.runs.folder import RESULT
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.trainers import is_main_process, uses_cuda
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,9 +31,11 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 PROCESSES = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 
 
-def run_job(runs: Sequence[Run], workspace: Workspace, estimate: bool = True) -> list[Outcome]:
+def run_job(
+    runs: Sequence[Run], workspace: Workspace, replace: bool, estimate: bool = True
+) -> list[Outcome]:
     """Run a part of a grid, and leave its failures on disk for whoever writes the table."""
-    outcomes = Runner(runs, workspace).run(estimate=estimate)
+    outcomes = Runner(runs, workspace, replace).run(estimate)
     for outcome in outcomes if is_main_process() else ():
         if outcome.error:
             write_text(outcome.run.config.run_dir / FAILURE, outcome.error)
@@ -48,14 +49,14 @@ def collect(outcomes: Sequence[Outcome], workspace: Workspace) -> list[str]:
         if outcome.pending and (folder / FAILURE).exists():
             outcome.error = (folder / FAILURE).read_text(encoding="utf-8")
         elif outcome.pending and (folder / RESULT).exists():
-            outcome.result = Experiment(outcome.run.config, workspace).stored_result()
+            outcome.result = Experiment(outcome.run.config, workspace, replace=True).stored_result()
     return list(dict.fromkeys(outcome.run.cell.name for outcome in outcomes if outcome.pending))
 
 
-def spread(runs: Sequence[Run], workspace: Workspace, count: int, restart: bool) -> list[Outcome]:
+def spread(runs: Sequence[Run], workspace: Workspace, count: int, replace: bool) -> list[Outcome]:
     """Plan and prepare here, and then run `count` cells at a time, each on a device of its own."""
-    gpus, runner = _gpus(runs, count), Runner(runs, workspace)
-    runner.plan(restart)
+    gpus, runner = _gpus(runs, count), Runner(runs, workspace, replace)
+    runner.plan()
     todo = [outcome for outcome in runner.outcomes if outcome.pending]
     cells = grouped((outcome.run for outcome in todo), lambda run: run.cell.name)
     torch.cuda.empty_cache()  # The estimate used the first GPU.
@@ -150,7 +151,8 @@ def _cell_process(runs: list[Run], folder: Path, started: float, slot: int, slot
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
     def command() -> None:
-        run_job(runs, Workspace(folder, started), estimate=False)
+        # The parent has refused any run that must not be replaced.
+        run_job(runs, Workspace(folder, started), replace=True, estimate=False)
 
     raise SystemExit(console.run(command))
 

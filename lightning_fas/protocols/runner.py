@@ -13,13 +13,13 @@ from data_modules.storage.downloads import fetch
 from data_modules.storage.files import write_text
 from data_modules.storage.locks import BusyError
 from lightning_fas.console import SIGNALS, is_full_disk, unmasked
-from lightning_fas.modules.pretrained import needed_by
+from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.protocols.plan import Plan
 from lightning_fas.runs.folder import ChangedError
 from lightning_fas.training.callbacks import OutOfTimeError
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.ranks import connected, is_shared, on_main, together
+from lightning_fas.training.ranks import connected, is_shared, on_main
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -53,13 +53,15 @@ def count_videos(grid: Grid) -> Iterator[dict[str, Any]]:
 class Runner:
     """Runs whatever is not finished. Runs share stages, so each model is trained once."""
 
-    def __init__(self, runs: Sequence[Run], workspace: Workspace) -> None:
+    def __init__(self, runs: Sequence[Run], workspace: Workspace, replace: bool = False) -> None:
+        """With `replace`, a run whose folder holds another is made in its place."""
         self.outcomes, self.workspace = [Outcome(run) for run in runs], workspace
+        self.replace = replace
         self._todo: list[tuple[Outcome, Experiment]] = []
 
-    def run(self, restart: bool = False, estimate: bool = True) -> list[Outcome]:
+    def run(self, estimate: bool = True) -> list[Outcome]:
         with connected(self._hardware()):
-            self.plan(restart, estimate)
+            self.plan(estimate)
             total = len(self._todo)
             while self._todo:  # A run's videos are let go of once it is done.
                 outcome, experiment = self._todo.pop(0)
@@ -69,46 +71,35 @@ class Runner:
                     outcome.fresh = True
         return self.outcomes
 
-    def plan(self, restart: bool, estimate: bool = True) -> None:
+    def plan(self, estimate: bool = True) -> None:
         """Find the runs that are left and can work, and prepare their videos."""
         plan, preparation = Plan(timed=estimate), self.workspace.preparation
-        for outcome, experiment in self._unfinished(restart):
+        for outcome, experiment, model in self._unfinished():
             with _recording_failure(outcome):
-                plan.add(outcome.run.recipe, experiment)
-            if outcome.pending:
+                plan.add(outcome.run.recipe.partition("/")[0], experiment, model)
                 self._todo.append((outcome, experiment))
         if not self._todo:
             return
-        with together():
-            preparation.check(preparation.pending(plan.required))
-            if restart:  # Only runs that can be made again lose their work.
-                on_main(self._discard)
-            if estimate:
-                counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
-                log.info(f"{counts} {plan.estimate(preparation)}")
-            preparation.prepare(plan.required, plan.workers)
+        if estimate:
+            counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
+            log.info(f"{counts} {plan.estimate(preparation)}")
+        preparation.prepare(plan.required, plan.workers)
 
-    def _unfinished(self, restart: bool) -> list[tuple[Outcome, Experiment]]:
-        """Their pretrained models are fetched together, so that one message lists the missing."""
-        left, needs = [], {}
+    def _unfinished(self) -> list[tuple[Outcome, Experiment, AntiSpoofingModule]]:
+        """Each with its recipe's model. One message lists all missing pretrained models."""
+        left, models, needs = [], {}, []
         for outcome in self.outcomes:
             with _recording_failure(outcome):
-                experiment = Experiment(outcome.run.config, self.workspace)
-                outcome.result = None if restart else experiment.finished()
-                if outcome.pending and outcome.run.recipe not in needs:
-                    data = experiment.settings["data"]
-                    needs[outcome.run.recipe] = needed_by(experiment.new_model(), data)
-            if outcome.pending:
-                left.append((outcome, experiment))
-        with together():
-            fetch(model for need in needs.values() for model in need)
+                recipe = outcome.run.recipe
+                experiment = Experiment(outcome.run.config, self.workspace, self.replace)
+                outcome.result = on_main(experiment.stored_result)
+                if outcome.pending and recipe not in models:
+                    models[recipe] = experiment.new_model()
+                    needs += models[recipe].downloads(experiment.data.depth_folder)
+                if outcome.pending:
+                    left.append((outcome, experiment, models[recipe]))
+        fetch(needs)
         return left
-
-    def _discard(self) -> None:
-        for _, experiment in self._todo:
-            with experiment.folder.locked():
-                experiment.discard()
-        self.workspace.remove_unused_stages()
 
     def _hardware(self) -> dict[str, Any]:
         trainers = [outcome.run.config.settings["trainer"] for outcome in self.outcomes]
@@ -124,10 +115,9 @@ class Runner:
 def _recording_failure(outcome: Outcome) -> Iterator[None]:
     folder = outcome.run.config.run_dir
     try:
-        with together():
-            yield
-            for name in (TRACEBACK, FAILURE):
-                (folder / name).unlink(missing_ok=True)
+        yield
+        for name in (TRACEBACK, FAILURE):
+            (folder / name).unlink(missing_ok=True)
     except Exception as error:
         if isinstance(unmasked(error), NOT_THE_RUNS_FAULT) or is_full_disk(unmasked(error)):
             raise

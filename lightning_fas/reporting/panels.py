@@ -11,19 +11,21 @@ import yaml
 from matplotlib.figure import Figure
 
 from data_modules.catalog.records import Record
-from data_modules.datamodule import AntiSpoofingData
+from data_modules.datamodule import AntiSpoofingData, without_classes
 from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import open_clip
 from data_modules.media.products import Entry, Item, Product, extract
 from data_modules.segments import Segments
-from data_modules.transforms.views import Batch, BlendViews
+from data_modules.transforms.synthesis import BlendViews
+from data_modules.transforms.views import Batch, FrequencyViews
 from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.inference import Detector
-from lightning_fas.modules import AntiSpoofingModule, MultiBranch
-from lightning_fas.reporting.sheet import Tile, as_picture, draw_sheet, view_picture
+from lightning_fas.modules import AntiSpoofingModule
+from lightning_fas.modules.probes import as_picture, view_picture
+from lightning_fas.reporting.sheet import Tile, draw_sheet
 from lightning_fas.runs.folder import CONFIG, DEV_SCORES, MODEL, TEST_SCORES
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 
 Source = str | Path | Record
 """A file, or a dataset's record with its frames and face boxes."""
@@ -38,7 +40,7 @@ MISTAKES_PER_ROW = 4
 
 def run_panels(folder: Path, trust: Collection[str] = ()) -> dict[str, Figure]:
     """A run's panels by title, from its test videos or, without a target, its dev videos."""
-    model = ModelFile.load(folder / MODEL, trust).model
+    model = load_model(folder / MODEL, trust)
     name, split = (TEST_SCORES, "test") if (folder / TEST_SCORES).exists() else (DEV_SCORES, "dev")
     file = read_scores(folder / name)
     mistakes, examples = worst_mistakes(file, model.threshold), _one_of_each_kind(file)
@@ -54,11 +56,10 @@ def run_panels(folder: Path, trust: Collection[str] = ()) -> dict[str, Figure]:
 def view_panels(model: AntiSpoofingModule, files: Files, note: str = "") -> dict[str, Figure]:
     """Those of the frequency, depth and blend panels that `model` has the views for."""
     panels = {}
-    if isinstance(model, MultiBranch):
-        if VIEW_HEADINGS.keys() & set(model.network.branches):
-            panels[FREQUENCIES] = frequency_panel(model, files, note)
-        if model.inputs.depth:
-            panels[DEPTH] = depth_panel(model, files, note)
+    if _frequency_views(model):
+        panels[FREQUENCIES] = frequency_panel(model, files, note)
+    if model.inputs.depth:
+        panels[DEPTH] = depth_panel(model, files, note)
     if isinstance(model.inputs.views, BlendViews):
         panels[BLENDS] = blend_panel(model, files, note)
     return panels
@@ -75,9 +76,9 @@ def mistakes_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> F
     return draw_sheet(MISTAKES, rows, [rule, note, "" if tiles else "There are no mistakes."])
 
 
-def frequency_panel(model: MultiBranch, files: Files, note: str = "") -> Figure:
+def frequency_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> Figure:
     """Each file's first crop, and the views of it that `model` reads."""
-    views = [view for view in VIEW_HEADINGS if view in model.network.branches]
+    views = _frequency_views(model)
     rows = []
     for caption, source in files.items():
         batch = _batch(model, *_first_items(source, model.inputs.product))
@@ -89,7 +90,7 @@ def frequency_panel(model: MultiBranch, files: Files, note: str = "") -> Figure:
 
 
 @torch.no_grad()
-def depth_panel(model: MultiBranch, files: Files, note: str = "") -> Figure:
+def depth_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> Figure:
     """The depth that `model` generates, beside its target. A plain file is taken to be live."""
     if model.inputs.depth is None:
         raise InputError("This model has no depth view.")
@@ -97,15 +98,18 @@ def depth_panel(model: MultiBranch, files: Files, note: str = "") -> Figure:
     for caption, source in files.items():
         [item] = _first_items(source, model.inputs.product)
         batch = _batch(model, item)
-        generated = model(batch).extras["generated_depth"][0]
-        target = Tile(as_picture(torch.zeros_like(generated)), "an attack is flat")
+        maps = model(batch).extras.get("generated_depth")
+        generated = (
+            Tile(None, "The model shows none.") if maps is None else Tile(as_picture(maps[0]))
+        )
+        target = Tile(as_picture(torch.zeros(1, 1, 1)), "an attack is flat")
         if not isinstance(source, Record) or source.is_live:
             [mesh] = model.inputs.depth.derive(Entry([item])).items
             target = Tile(as_picture(torch.from_numpy(mesh["depth"])), "from the face mesh")
             if not mesh["has_depth"]:
                 target = Tile(None, "The face mesh found no face, so there is no target.")
         crop = Tile(as_picture(batch["picture"][0]), caption)
-        rows.append([crop, Tile(as_picture(generated)), target])
+        rows.append([crop, generated, target])
     key = "Depth runs from 0 (black: far or flat) to 1 (white: near)."
     return draw_sheet(DEPTH, rows, [key, note], ["Face crop", "Generated", "Target"])
 
@@ -127,6 +131,11 @@ def blend_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> Figu
     headings = ["First frame", *means, *(f"Blend, α = {alpha:g}" for alpha in views.blend.alphas)]
     key = "A blend is α × mean + (1 − α) × first frame. The model reads only the blends."
     return draw_sheet(BLENDS, rows, [key, note], headings)
+
+
+def _frequency_views(model: AntiSpoofingModule) -> list[str]:
+    views = model.inputs.views
+    return [v for v in VIEW_HEADINGS if isinstance(views, FrequencyViews) and v in views.names]
 
 
 def _first_items(source: Source, *products: Product) -> list[Item]:
@@ -162,7 +171,7 @@ def _one_of_each_kind(file: ScoreFile, most: int = 4) -> list[dict[str, Any]]:
 def _find_records(folder: Path, rows: Sequence[Mapping[str, Any]]) -> list[Record]:
     """The videos that rows of a score file name, in the datasets of the run's config.yaml."""
     config = folder / CONFIG
-    data = AntiSpoofingData(**yaml.safe_load(config.read_bytes())["data"])
+    data = AntiSpoofingData(**without_classes(yaml.safe_load(config.read_bytes())["data"]))
     problem = "The face panels need the run's videos, which are not where they were. If they moved"
     remedy = f"{problem}, correct data.root, data.sources and data.target in {config}."
     try:

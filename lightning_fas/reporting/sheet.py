@@ -8,17 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from torch import Tensor
 
-from data_modules.transforms.views import IMAGENET_MEAN, IMAGENET_STD
 from lightning_fas.reporting.figures.style import styled
 
 TILE, GAP, MARGIN, LINE = 1.7, 0.12, 0.2, 0.17  # Inches.
 MIN_WIDTH = 6.0
 LETTER = 0.008
 """A generous mean width of a letter, in inches for each point of its size."""
-HIGH_RANGE = 2.0
-"""High frequencies of this size are drawn white, or black if negative."""
 
 
 @dataclass(frozen=True)
@@ -26,21 +22,6 @@ class Tile:
     picture: np.ndarray | None
     """(H, W, 3) in 0–1. Without one, the caption takes its place."""
     caption: str = ""
-
-
-def as_picture(values: Tensor) -> np.ndarray:
-    """(1 or 3, H, W) -> (H, W, 3), clipped to 0–1."""
-    return values.detach().expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1).cpu().numpy()
-
-
-def view_picture(name: str, view: Tensor) -> np.ndarray:
-    """One of the multi-branch network's (C, H, W) views, on a scale that is the same for all."""
-    if name == "high":
-        return as_picture(0.5 + view / (2 * HIGH_RANGE))
-    if name == "depth":
-        return as_picture(view)
-    mean, std = (view.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
-    return as_picture(view * std + mean)
 
 
 def draw_sheet(

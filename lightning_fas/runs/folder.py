@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +12,14 @@ from data_modules.catalog.records import DEV, TEST
 from data_modules.errors import InputError
 from data_modules.storage.files import write_text
 from data_modules.storage.locks import owned
-from lightning_fas.tracking.session import RUN_ID
 
 FORMAT_VERSION = 1
 CONFIG, MODEL, RESULT, IDENTITY = "config.yaml", "model.ckpt", "result.json", "identity.json"
 DEV_SCORES, TEST_SCORES, STAGES = "scores-dev.csv", "scores-test.csv", "stages"
-OUTPUTS = (RESULT, TEST_SCORES, MODEL, DEV_SCORES)
+EMBEDDINGS = {DEV: "embeddings-dev.npz", TEST: "embeddings-test.npz"}
+OUTPUTS = (RESULT, TEST_SCORES, MODEL, DEV_SCORES, *EMBEDDINGS.values())
 STAGE_LIST = "stages.json"
 REPORT, FIGURES = "report.html", "report-figures"
-EMBEDDINGS = {DEV: "embeddings-dev.npz", TEST: "embeddings-test.npz"}
 
 
 class ChangedError(InputError):
@@ -30,6 +29,14 @@ class ChangedError(InputError):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @property
+    def replacement(self) -> "RunFolder":
+        """Where a new run is made while this folder's result stands."""
+        return RunFolder(self.path / ".replacement")
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
 
     def read(self, name: str) -> dict[str, Any] | None:
         """One of the folder's JSON files, if it exists."""
@@ -44,40 +51,40 @@ class RunFolder:
             raise InputError(f"{file} was written by a newer release. Upgrade lightning_fas.")
         return content
 
-    def check(self, identity: Mapping[str, Any], stages: Path) -> None:
-        """Refuse a folder that holds work done with other settings, data or code."""
-        stored = self.read(IDENTITY)
-        found = [name for name in (*OUTPUTS, CONFIG) if (self.path / name).exists()]
-        if stored is None and found:
-            raise ChangedError(
-                f"{self.path} holds a {found[0]} that fit did not write. Choose another --run_dir."
-            )
-        weights = (file for name in self.stage_names() for file in (stages / name).glob("*.*pt"))
-        has_work = set(found) - {CONFIG} or any(weights)
-        if stored is not None and has_work and stored != identity:
-            changes = [
-                f"  {key}: {stored.get(key)} -> {identity.get(key)}"
-                for key in sorted({*stored, *identity})
-                if stored.get(key) != identity.get(key)
-            ]
+    def write(self, name: str, content: Mapping[str, Any]) -> None:
+        write_text(self.path / name, json.dumps(content, indent=2) + "\n")
+
+    def refuse_other_work(
+        self, stored: Mapping[str, Any] | None, wanted: Mapping[str, Any], remedy: str = ""
+    ) -> None:
+        """`stored` says whose work the folder holds. If nothing says so, it must hold none."""
+        if stored is None:
+            if found := next(filter(self.has, (*OUTPUTS, CONFIG, IDENTITY)), None):
+                raise ChangedError(
+                    f"{self.path} holds a {found} that this command did not write. Choose another "
+                    "--run_dir."
+                )
+        elif changes := differences(stored, wanted):
             raise ChangedError(
                 "\n".join([f"{self.path} holds a run that differs from this one:", *changes[:12]])
-                + "\nChoose another --run_dir, or add --restart to discard that run."
+                + f"\nChoose another --run_dir{remedy}."
             )
 
     def clear(self) -> None:
-        """Delete a run's own files, the result first. Anything else in the folder stays."""
-        if (self.path / IDENTITY).exists():
-            for name in (*OUTPUTS, *EMBEDDINGS.values(), REPORT, RUN_ID, STAGE_LIST):
-                (self.path / name).unlink(missing_ok=True)
-            for name in (STAGES, FIGURES):
-                shutil.rmtree(self.path / name, ignore_errors=True)
+        """Delete a run's outputs, the result first. Anything else in the folder stays."""
+        for name in (*OUTPUTS, REPORT):
+            (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self.path / FIGURES, ignore_errors=True)
 
-    def claim(self, identity: Mapping[str, Any], stages: Path, places: Sequence[Path]) -> None:
-        self.check(identity, stages)
-        names = [place.relative_to(stages).as_posix() for place in places]
-        for name, content in ((IDENTITY, identity), (STAGE_LIST, {STAGES: names})):
-            write_text(self.path / name, json.dumps(content, indent=2) + "\n")
+    def take_replacement(self) -> None:
+        """Move the finished replacement in. After a kill, it is still there to be finished."""
+        new = self.replacement
+        self.clear()
+        for name in (CONFIG, STAGE_LIST, IDENTITY):
+            write_text(self.path / name, (new.path / name).read_text(encoding="utf-8"))
+        for name in filter(new.has, reversed(OUTPUTS)):
+            (new.path / name).replace(self.path / name)
+        shutil.rmtree(new.path)
 
     def stage_names(self) -> list[str]:
         """The stages that the run uses, which in a grid it may share with others."""
@@ -85,3 +92,8 @@ class RunFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         return owned(self.path, wait=False, notice=f"Another process is running in {self.path}.")
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    changed = [key for key in sorted({*stored, *wanted}) if stored.get(key) != wanted.get(key)]
+    return [f"  {key}: {stored.get(key)} -> {wanted.get(key)}" for key in changed]

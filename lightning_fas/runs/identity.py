@@ -1,18 +1,17 @@
 """What a result depends on: settings, data and code, but not where or how fast it ran."""
 
 import hashlib
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from data_modules import transforms
 from data_modules.cache.store import Video
 from data_modules.storage.digests import digest_of
-from lightning_fas import losses, modules, networks
+from data_modules.storage.fingerprints import OUR_PACKAGES, code_hashes, source_file
+from lightning_fas import __version__
 from lightning_fas.modules.building import class_paths
-from lightning_fas.training.trainers import HARDWARE
 
+CODE = "the code of "
+HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 INCIDENTAL = {
     # The datasets count by their content.
     "data": ("sources", "target", "root", "target_split", "depth_dir", "num_workers"),
@@ -31,15 +30,13 @@ INCIDENTAL = {
         "max_time",
     ),
 }
-
-
-# Beside its own packages, what decides the pixels that a model sees and the weights that it keeps.
-OTHER_CODE = ("data_modules.faces.crops", "data_modules.segments.distillation")
+PRESENTATION = ("explanations", "probes", "summary", "score_files", "leaks")
+"""Our modules that a model imports, and that decide no weight or score."""
 
 
 def settings_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that matter, by their dotted names."""
-    kept = {key: value for key, value in settings.items() if key != "wandb"}
+    kept = {key: value for key, value in settings.items() if key not in ("wandb", "init_from")}
     for section, names in INCIDENTAL.items():
         kept[section] = {key: v for key, v in settings[section].items() if key not in names}
     return dict(_flatten(kept))
@@ -67,18 +64,28 @@ def videos_identity(videos: Sequence[Video]) -> str:
 
 
 def code_identity(settings: Mapping[str, Any]) -> dict[str, str]:
-    """Hashes of the code that makes a model, and of the user's own classes."""
-    files = {}
-    for package in (networks, losses, modules, transforms):
-        for file in Path(package.__path__[0]).glob("*.py"):
-            files[f"{package.__name__}.{file.stem}"] = file
-    for name in OTHER_CODE:
-        files[name] = Path(str(importlib.import_module(name).__file__))
-    for name in class_paths({key: value for key, value in settings.items() if key != "trainer"}):
-        module = importlib.import_module(name.rpartition(".")[0])
-        if not module.__name__.startswith("lightning_fas.") and module.__file__:
-            files[module.__name__] = Path(module.__file__)
-    return {
-        f"the code of {name}": hashlib.sha256(file.read_bytes()).hexdigest()[:12]
-        for name, file in sorted(files.items())
-    }
+    """Hashes of the code of the classes in `settings`, and of all that it imports."""
+    own = [*class_paths({key: value for key, value in settings.items() if key != "trainer"})]
+    callbacks = class_paths(settings["trainer"]["callbacks"])
+    model_package = settings["model"]["class_path"].partition(".")[0]  # It may be installed.
+    hashes = code_hashes([*own, *callbacks], [model_package], _is_presentation)
+    return {CODE + module: digest for module, digest in hashes.items()}
+
+
+def _is_presentation(module: str) -> bool:
+    return module.startswith("lightning_fas.") and module.rpartition(".")[2] in PRESENTATION
+
+
+def as_of_today(
+    stored: Mapping[str, Any], wanted: Mapping[str, Any], result: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """A run's `stored` identity. If an earlier release finished it, our code is no change."""
+    if result is None or result["versions"]["lightning-fas"] == __version__:
+        return dict(stored)
+    today = {key: value for key, value in stored.items() if not key.startswith(CODE)}
+    for key in (key for key in wanted if key.startswith(CODE)):
+        module = key.removeprefix(CODE)
+        ours, file = module.partition(".")[0] in OUR_PACKAGES, source_file(module)
+        whole_file = file and hashlib.sha256(file.read_bytes()).hexdigest()[:12]  # As 0.1.0 hashed.
+        today[key] = wanted[key] if ours or stored.get(key) in (None, whole_file) else stored[key]
+    return today

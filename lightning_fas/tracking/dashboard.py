@@ -1,6 +1,5 @@
 """A saved W&B workspace with panels for what our runs log."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from data_modules.errors import InputError
@@ -8,10 +7,16 @@ from lightning_fas.tracking.charts import CHARTS
 from lightning_fas.tracking.logger import THROUGHPUT
 from lightning_fas.tracking.session import STEP, WandbSettings, import_wandb
 
-LOSSES = ("loss", "classification", "smcl", "triplet", "depth", "adversarial", "discriminator")
-FUSION_WEIGHTS = ("high", "low", "rgb", "frequency", "depth", "bilinear")
-STAGES = ("cnn-0.5", "cnn-1", "cnn-1.5", "lstm-0.5", "bilstm-1", "gru-1.5", "meta")
-DEV = ("dev/loss", "dev/eer", "dev/auc")
+CURVES = {
+    "Training loss": "train/loss",
+    "Its terms": "train/(?!loss|samples).+",
+    "Dev loss": "dev/loss",
+    "Dev EER": "dev/eer",
+    "Dev AUC": "dev/auc",
+    "Samples a second": THROUGHPUT,
+}
+"""Patterns of keys, so that the panels fit any method."""
+METHODS_OWN = "^(?!train/|dev/|test/|trainer/|grid/)[^/]+/[^/]+$"
 
 
 def build_workspace(entity: str, project: str) -> Any:
@@ -22,8 +27,8 @@ def build_workspace(entity: str, project: str) -> Any:
     except ImportError as error:
         raise InputError("The dashboard needs: pip install wandb-workspaces") from error
 
-    def lines(title: str, keys: Sequence[str]) -> Any:
-        return panels.LinePlot(title=title, x=STEP, y=list(keys))
+    def lines(title: str, pattern: str) -> Any:
+        return panels.LinePlot(title=title, x=STEP, metric_regex=pattern)
 
     rates = ("hter", "target_eer", "auc", "acer")
     sections: dict[str, list[Any]] = {
@@ -38,15 +43,11 @@ def build_workspace(entity: str, project: str) -> Any:
             for key, (title, preset, fields) in CHARTS.items()
         ],
         "Grid": [panels.WeavePanelSummaryTable(table_name="grid/table")],
-        "Losses": [lines(name, [f"train/{name}"]) for name in LOSSES],
         "Training": [
-            *(lines(key, [key]) for key in (*DEV, THROUGHPUT)),
-            lines("Fusion weights", [f"fusion/{name}" for name in FUSION_WEIGHTS]),
+            *(lines(title, f"^{key}$") for title, key in CURVES.items()),
+            lines("The method's own figures", METHODS_OWN),
         ],
-        "Ensemble stages": [
-            lines(key, [f"{stage}/{key}" for stage in STAGES])
-            for key in ("train/loss", *DEV, THROUGHPUT)
-        ],
+        "Stages": [lines(title, f"^.+/{key}$") for title, key in CURVES.items()],
     }
     groups: list[Any] = [workspaces.Config(key) for key in ("grid", "recipe", "target")]
     return workspaces.Workspace(

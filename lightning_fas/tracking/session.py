@@ -25,7 +25,7 @@ class WandbSettings:
     """Logging to Weights & Biases.
 
     Args:
-        mode: By default $WANDB_MODE, or else offline.
+        mode: By default $WANDB_MODE, or else offline, but online under a sweep's agent.
         project: By default $WANDB_PROJECT, or else lightning_fas.
         entity: By default your own.
         group: By default the name of the grid.
@@ -39,7 +39,8 @@ class WandbSettings:
     faces: bool = False
 
     def resolved_mode(self) -> str:
-        mode = self.mode or os.environ.get("WANDB_MODE") or "offline"
+        usual = "online" if os.environ.get("WANDB_SWEEP_ID") else "offline"
+        mode = self.mode or os.environ.get("WANDB_MODE") or usual
         if mode not in MODES:
             raise InputError(f"WANDB_MODE is '{mode}'; set it to offline, online or disabled.")
         return MODES[mode]
@@ -74,13 +75,18 @@ class Session:
 
 @contextmanager
 def open_session(
-    settings: WandbSettings, folder: Path, name: str, job_type: str, config: Mapping[str, Any]
+    settings: WandbSettings,
+    folder: Path,
+    name: str,
+    job_type: str,
+    config: Mapping[str, Any],
+    run_id: str | None = None,
 ) -> Iterator[Session]:
     """A run in `folder`. Its id is kept until it finishes, so that resuming continues it."""
     mode, run = settings.resolved_mode(), None
     if mode != "disabled":
-        if not (folder / RUN_ID).exists():
-            write_text(folder / RUN_ID, uuid.uuid4().hex[:16])
+        if run_id or not (folder / RUN_ID).exists():
+            write_text(folder / RUN_ID, run_id or uuid.uuid4().hex[:16])
         names = {"name": name, "job_type": job_type, "config": dict(config)}
         try:
             run = _start(settings, mode, folder, names)

@@ -1,1 +1,1 @@
-"""Running, resuming and recording experiments."""
+"""Settings go in, and a run folder comes out: running, resuming and scoring experiments."""

@@ -1,98 +1,31 @@
-"""Choosing a stage's best weights, and making it resumable."""
+"""The callbacks that `fit` adds to a model's own: a resume point, and one progress bar."""
 
-import math
 import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 
 from data_modules.errors import InputError
-from data_modules.storage.digests import digest_of
-from lightning_fas.modules.base import DEV_LOSS
-
-PLATEAU = 20
-
-
-def seed_from(*values: object) -> None:
-    torch.manual_seed(int(digest_of(*values)[:15], 16))
+from data_modules.progress import progress_bar
+from lightning_fas.modules.scoring import DEV_LOSS
 
 
 class OutOfTimeError(InputError):
     """`--trainer.max_time` has passed, and a stage is not finished."""
 
 
-class Selection(Callback):
-    """Keeps the weights with the least dev loss, and acts when it stops falling.
-
-    They travel inside the resume point, so a kill cannot leave the two out of step.
-    """
-
-    def __init__(self) -> None:
-        self.weights: dict[str, torch.Tensor] = {}
-        self.loss, self.step, self.stale = math.inf, 0, 0
-        self.history: list[dict[str, float]] = []
-
-    def state_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("weights", "loss", "step", "stale", "history")}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update(state_dict)
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.global_step == trainer.max_steps:
-            trainer.should_stop = True  # Makes Lightning validate the last, unfinished epoch.
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        if trainer.sanity_checking:
-            return
-        loss = float(trainer.callback_metrics[DEV_LOSS])
-        self.stale = 0 if loss < self.loss else self.stale + 1
-        if not self.stale:
-            self.loss = loss
-            self._keep(trainer, module)
-        elif module.patience and self.stale >= module.patience:
-            trainer.should_stop = True
-        elif module.schedule == "plateau" and self.stale % PLATEAU == 0:
-            for group in trainer.optimizers[0].param_groups:
-                group["lr"] *= 0.1
-
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        figures = {name: float(value) for name, value in trainer.callback_metrics.items()}
-        self.history.append({"step": trainer.global_step, **figures})
-
-    def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        if not self.weights:  # The user turned validation off.
-            self._keep(trainer, module)
-
-    def _keep(self, trainer: Trainer, module: Any) -> None:
-        self.step = trainer.global_step
-        self.weights = {name: t.to("cpu", copy=True) for name, t in module.state_dict().items()}
-
-
-class Resumable(Callback):
-    """Saves a resume point between epochs, and seeds each epoch so that resuming changes nothing.
+class Resumable(Checkpoint):
+    """Saves a resume point between epochs.
 
     Epochs may pass without one, to keep saving under a tenth of the time. The first epoch to end
     after the `deadline` is saved, and stops the command.
     """
 
-    def __init__(self, path: Path, seed: str, deadline: float) -> None:
-        self.path, self.seed, self.deadline = path, seed, deadline
+    def __init__(self, path: Path, deadline: float) -> None:
+        self.path, self.deadline = path, deadline
         self.due = 0.0
-        self.max_steps = -1
-
-    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
-        # Given a step limit, Lightning takes any checkpoint for the middle of an epoch, and spends
-        # the next epoch finishing it. So the limit is hidden while the loop is restored.
-        self.max_steps, trainer.fit_loop.epoch_loop.max_steps = trainer.max_steps, -1
-
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
-
-    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        seed_from(self.seed, trainer.current_epoch, trainer.global_rank)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs:
@@ -107,3 +40,58 @@ class Resumable(Callback):
                 f"--trainer.max_time has passed at step {trainer.global_step}, and training is not "
                 "finished. The same command continues from here."
             )
+
+
+class ResumeBetweenEpochs(Callback):
+    """Given a step limit, Lightning takes any checkpoint for the middle of an epoch.
+
+    It would spend the next epoch finishing it, so the limit is hidden while the loop is restored.
+    """
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        self.max_steps, trainer.fit_loop.epoch_loop.max_steps = trainer.max_steps, -1
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
+
+
+class Progress(Callback):
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.bar: Any = None
+
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(trainer.estimated_stepping_batches), "step", trainer.global_step)
+
+    def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.state.fn != "fit":
+            self._open(trainer, int(sum(trainer.num_val_batches)), "batch", 0)
+
+    def on_test_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(sum(trainer.num_test_batches)), "batch", 0)
+
+    def on_predict_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(sum(trainer.num_predict_batches)), "batch", 0)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.update(trainer.global_step - self.bar.n)
+
+    def on_validation_end(self, trainer: Trainer, *_: Any) -> None:
+        if self.bar is not None and trainer.state.fn == "fit":
+            self.bar.set_postfix_str(f"dev loss {trainer.callback_metrics[DEV_LOSS]:.3f}", False)
+
+    def _scored(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self.bar is not None and trainer.state.fn != "fit":
+            self.bar.update()
+
+    def _open(self, trainer: Trainer, total: int, unit: str, done: int) -> None:
+        if trainer.is_global_zero:
+            self.bar = progress_bar(self.title, total, unit, done)
+
+    def _close(self, *_: Any, **__: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _scored
+    teardown = on_exception = _close

@@ -3,21 +3,26 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import ActionConfigFile, ActionYesNo, ArgumentError
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
+from pytorch_lightning.loggers import Logger
 
-from data_modules.datamodule import AntiSpoofingData
+from data_modules.datamodule import AntiSpoofingData, without_classes
 from data_modules.errors import InputError
+from data_modules.storage.digests import digest_of
 from lightning_fas.modules import AntiSpoofingModule, Loss
+from lightning_fas.modules.building import refuse_empty_values
+from lightning_fas.runs.folder import CONFIG
+from lightning_fas.runs.identity import settings_identity
 from lightning_fas.tracking.session import WandbSettings
-from lightning_fas.training.recipes import find_config
+from lightning_fas.training.recipes import read_config
 
 TRAINER_DEFAULTS = {
     "devices": 1,
@@ -38,6 +43,8 @@ class Config:
     name: str
     run_dir: Path
     restart: bool = False
+    objects: tuple[Callback | Logger, ...] = ()
+    """Callbacks and loggers that were given from Python, and so are not in `settings`."""
 
 
 class _ConfigAction(ActionConfigFile):
@@ -45,7 +52,8 @@ class _ConfigAction(ActionConfigFile):
 
     def __call__(self, parser: Any, cfg: Any, values: Any, option_string: Any = None) -> None:
         inline = values.lstrip().startswith("{")
-        super().__call__(parser, cfg, values if inline else str(find_config(values)))
+        super().__call__(parser, cfg, values if inline else _to_json(read_config(values)))
+        cfg[self.dest][-1] = None if inline else values
 
 
 def new_parser(command: str, description: str) -> LightningArgumentParser:
@@ -62,7 +70,7 @@ def new_parser(command: str, description: str) -> LightningArgumentParser:
 
 
 def add_trainer_arguments(parser: LightningArgumentParser) -> None:
-    # Our samplers already divide the work between the ranks.
+    # Our samplers divide the work between the ranks themselves.
     skip: set[str | int] = {"use_distributed_sampler"}
     parser.add_class_arguments(
         Trainer, "trainer", skip=skip, instantiate=False, fail_untyped=False, sub_configs=True
@@ -81,7 +89,19 @@ def parse(parser: LightningArgumentParser, args: Sequence[str]) -> tuple[dict[st
         cause = " ".join(line for line in lines if not _PARSER_NOISE.match(line))
         hint = " Write a list as '[a, b]'." if "<class 'list'>" in cause else ""
         raise InputError(f"{cause.rstrip('.')}.{hint} See {parser.prog} --help.") from None
-    return json.loads(parser.dump(parsed, format="json", skip_unset=False)), parsed
+    settings = json.loads(parser.dump(parsed, format="json", skip_unset=False))
+    for section, kind in (("data", AntiSpoofingData), ("trainer", Trainer)):
+        refuse_empty_values(kind, settings[section], section)
+    return settings, parsed
+
+
+def data_settings(
+    parser: LightningArgumentParser, args: Sequence[str], model: AntiSpoofingModule
+) -> dict[str, Any]:
+    """The `--data.*` options, whose defaults are those that `model` was trained with."""
+    stored = without_classes(model.training_record.config["data"])
+    parser.set_defaults({f"data.{key}": value for key, value in stored.items()})
+    return parse(parser, args)[0]["data"]
 
 
 @cache
@@ -91,8 +111,11 @@ def _fit_parser() -> LightningArgumentParser:
     parser.add_argument("--losses", type=list[Loss], default=[], help="Added to the model's own.")
     parser.add_class_arguments(WandbSettings, "wandb")
     parser.add_argument("--seed_everything", type=int, default=0, help="The training seed.")
+    parser.add_argument(
+        "--init_from", type=str, help="A trained model whose weights to start from."
+    )
     parser.add_argument("--run_dir", type=str, help="By default a folder under runs/.")
-    parser.add_argument("--restart", action=ActionYesNo, help="Discard the run folder's work.")
+    parser.add_argument("--restart", action=ActionYesNo, help="Replace the run folder's run.")
     return parser
 
 
@@ -100,22 +123,47 @@ def parse_config(args: Sequence[str]) -> Config:
     """The settings that `fit` would take from these command-line arguments."""
     settings, parsed = parse(_fit_parser(), args)
     if not settings.get("model"):
-        raise InputError("Name a recipe, as in --config multi_branch_small.")
-    if not 0 <= settings["seed_everything"] < 2**32:
+        raise InputError("Name a recipe, as in --config recommended_small, or a run's config.yaml.")
+    if settings["seed_everything"] is None or not 0 <= settings["seed_everything"] < 2**32:
         raise InputError("--seed_everything must be from 0 to 4294967295.")
     run_dir, restart = settings.pop("run_dir"), settings.pop("restart")
-    files = [Path(str(file)).stem for file in parsed.config or () if file]
-    name = files[0] if files else settings["model"]["class_path"].rpartition(".")[2]
-    if run_dir is None:
-        data = settings["data"]
-        datasets = [*(data["sources"] or ()), *(["to", data["target"]] if data["target"] else ())]
-        run_dir = Path("runs", folder_name("-".join([name, *(Path(d).name for d in datasets)])))
-    return Config(settings, name, Path(run_dir).expanduser(), restart)
+    files = [str(file) for file in parsed.config or () if file]
+    name = Path(files[0]).stem if files else settings["model"]["class_path"].rpartition(".")[2]
+    folder = Path(run_dir).expanduser() if run_dir else _default_folder(name, settings, files[:1])
+    return Config(settings, name, folder, restart)
+
+
+def _default_folder(name: str, settings: dict[str, Any], recipe: Sequence[str]) -> Path:
+    """Named after the recipe and the datasets, and for a variation after a hash of its settings."""
+    data = settings["data"]
+    datasets = [*(data["sources"] or ()), *(["to", data["target"]] if data["target"] else ())]
+    plain = Path("runs", folder_name("-".join([name, *(Path(d).name for d in datasets)])))
+    own = plain.with_name(f"{plain.name}-{_trial(settings)}")
+    # The plain name is for the run that has it already, or else for the recipe as it stands.
+    holder = [str(plain / CONFIG)] if (plain / CONFIG).exists() else recipe
+    theirs = parse(_fit_parser(), config_arguments(holder))[0]
+    return plain if _trial(theirs) == _trial(settings) and not own.exists() else own
+
+
+def _trial(settings: Mapping[str, Any]) -> str:
+    start = settings["init_from"] and str(Path(settings["init_from"]).expanduser().absolute())
+    return digest_of(settings_identity(settings), settings["data"]["target_split"], start)[:8]
 
 
 def load_config(recipe: str, **settings: Any) -> Config:
-    """A recipe with changes: `load_config("ensemble", data={"sources": ["O"]}, run_dir="out")`."""
-    return parse_config(["--config", recipe, *overlay(settings)])
+    """A recipe with changes: `load_config("ensemble", data={"sources": ["O"]}, run_dir="out")`.
+
+    `trainer={"callbacks": [...], "logger": ...}` may hold objects.
+    """
+    trainer = dict(settings.pop("trainer", {}))
+    objects: list[Callback | Logger] = []
+    for key in trainer.keys() & {"callbacks", "logger"}:
+        given = trainer[key] if isinstance(trainer[key], list | tuple) else [trainer[key]]
+        if own := [each for each in given if isinstance(each, Callback | Logger)]:
+            objects += own
+            trainer[key] = [each for each in given if each not in own] or None
+    config = parse_config(["--config", recipe, *overlay(settings | {"trainer": trainer})])
+    return replace(config, objects=tuple(objects))
 
 
 def config_arguments(names: Sequence[str]) -> list[str]:
@@ -125,7 +173,11 @@ def config_arguments(names: Sequence[str]) -> list[str]:
 
 def overlay(settings: Mapping[str, Any]) -> list[str]:
     """Command-line arguments that lay `settings` over what came before."""
-    return ["--config", json.dumps(settings, default=str, ensure_ascii=False)] if settings else []
+    return ["--config", _to_json(settings)] if settings else []
+
+
+def _to_json(settings: Mapping[str, Any]) -> str:
+    return json.dumps(settings, default=str, ensure_ascii=False)
 
 
 def to_yaml(settings: Mapping[str, Any]) -> str:

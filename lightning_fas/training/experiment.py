@@ -2,11 +2,15 @@
 
 import logging
 import math
+import os
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.callbacks import Timer
 
 from data_modules.catalog.records import DEV, TEST, TRAIN
@@ -15,53 +19,73 @@ from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from data_modules.storage.downloads import fetch
 from data_modules.storage.files import write_text
-from lightning_fas.modules import AntiSpoofingModule, StackedEnsemble
+from lightning_fas.modules import AntiSpoofingModule, Stage
 from lightning_fas.modules.building import build
-from lightning_fas.modules.pretrained import needed_by
-from lightning_fas.runs import folder as run_folder
-from lightning_fas.runs.folder import RunFolder
-from lightning_fas.runs.identity import code_identity, settings_identity, videos_identity
-from lightning_fas.runs.model_file import ModelFile
-from lightning_fas.tracking.session import Session
-from lightning_fas.training.callbacks import seed_from
+from lightning_fas.modules.leaks import refuse_leaks
+from lightning_fas.runs import folder as files
+from lightning_fas.runs.folder import RunFolder, differences
+from lightning_fas.runs.identity import (
+    as_of_today,
+    code_identity,
+    settings_identity,
+    videos_identity,
+)
+from lightning_fas.runs.model_file import file_hash, load_weights, read_model_file, save_model
+from lightning_fas.tracking.session import RUN_ID, Session
 from lightning_fas.training.config import Config, to_yaml
-from lightning_fas.training.leaks import refuse_leaks
 from lightning_fas.training.mirroring import mirror_result, session_for
 from lightning_fas.training.ranks import connected, held_by_main, on_main, require_same
 from lightning_fas.training.results import score_and_record
-from lightning_fas.training.scoring import prepare_on_all, score_file, score_videos
-from lightning_fas.training.stacking import assign_folds, stage_settings, train_stack
-from lightning_fas.training.stages import ONLY_STAGE, Stages, stage_name
+from lightning_fas.training.scoring import prepare_on_all, score_split
+from lightning_fas.training.stages import StageRunner
 from lightning_fas.training.trainers import is_main_process, new_trainer
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 TEST_VIDEOS = "the test videos"
+RESTART = ", or add --restart to replace that run once the new one is complete"
 
 
-def fit(config: Config) -> dict[str, Any]:
+def fit(config: Config, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
     """Prepare what is not cached, train, set the threshold, and score the target if there is one.
 
     Returns the content of result.json. Called again, it continues or returns the finished result.
+    `callbacks` join the Trainer of every stage.
     """
+    config = replace(config, objects=(*config.objects, *callbacks))
+    workspace = Workspace(config.run_dir)
     with connected(config.settings["trainer"]):
-        return Experiment(config, Workspace(config.run_dir)).run()
+        experiment = Experiment(config, workspace, config.restart, os.environ.get("WANDB_RUN_ID"))
+        result = experiment.run()
+        on_main(workspace.remove_unused_stages)
+    return result
 
 
 class Experiment:
-    def __init__(self, config: Config, workspace: Workspace) -> None:
+    def __init__(
+        self, config: Config, workspace: Workspace, replace: bool = False, run_id: str | None = None
+    ) -> None:
+        """With `replace`, it takes the place of a run that differs. `run_id` is W&B's."""
         self.config, self.settings, self.workspace = config, config.settings, workspace
+        self.replace, self.run_id = replace, run_id
         self.folder = RunFolder(config.run_dir)
         self.data = workspace.data(self.settings["data"])
-        self.places: list[Path] = []
-        """The folders of its stages, which `check` works out."""
+        start = self.settings["init_from"]
+        self.init_from = Path(start).expanduser().absolute() if start else None
+        if self.init_from and not self.init_from.is_file():
+            raise InputError(f"--init_from takes a run's model.ckpt, and {start} is no file.")
         if not self.data.source_names:
             raise InputError("Name the datasets to train on, as in --data.sources '[O,C,I]'.")
 
     def new_model(self) -> AntiSpoofingModule:
-        seed_from(self.settings["seed_everything"], ONLY_STAGE)
-        return build(AntiSpoofingModule, self.settings["model"])
+        seed_everything(self.settings["seed_everything"], verbose=False)
+        model = build(AntiSpoofingModule, self.settings["model"])
+        if self.init_from:
+            content = read_model_file(self.init_from)
+            content["config"] = {}  # The settings, the detector among them, are this run's.
+            load_weights(model, content, self.init_from)
+        return model
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -72,135 +96,121 @@ class Experiment:
         data = {f"the {n} videos": videos_identity([videos[r] for r in splits[n]]) for n in splits}
         if self.data.depth_folder:
             data["the depth maps"] = self.data.depth_folder.identity()
+        if self.init_from:
+            data["the initial model"] = file_hash(self.init_from)
+        callbacks = [each for each in self.config.objects if isinstance(each, Callback)]
+        if callbacks:
+            data["the callbacks"] = ", ".join(each.state_key for each in callbacks)
         return settings_identity(self.settings) | data | code_identity(self.settings)
 
-    @property
-    def model_id(self) -> str:
-        """Equal for runs that train the same model, whatever their targets."""
-        return digest_of({k: v for k, v in self.identity.items() if k != TEST_VIDEOS})[:12]
-
-    @property
-    def stage_folder(self) -> Path:
-        """Equal for runs that differ only in their targets and their models' settings."""
+    def place_of(self, stage: Stage) -> Path:
+        """Equal for runs that differ only in their targets, and in settings of other stages."""
         shared = {k: v for k, v in self.identity.items() if k != TEST_VIDEOS and k[:6] != "model."}
-        return self.workspace.stages / digest_of(shared)[:12]
-
-    def finished(self) -> dict[str, Any] | None:
-        """The result, if this very experiment has already run in the folder."""
-        return None if self.config.restart else on_main(self.stored_result)
+        own = digest_of(stage.settings or self.settings["model"])
+        return self.workspace.stages / digest_of(shared)[:12] / f"{stage.name}-{own[:12]}"
 
     def stored_result(self) -> dict[str, Any] | None:
-        self.folder.check(self.identity, self.workspace.stages)
-        needed = [run_folder.MODEL, run_folder.DEV_SCORES]
-        needed += [run_folder.TEST_SCORES] if self.data.target else []
-        whole = all((self.folder.path / name).exists() for name in needed)
-        return self.folder.read(run_folder.RESULT) if whole else None
+        """The result, if this very experiment has already run in the folder."""
+        folder = self.folder
+        if folder.replacement.read(files.IDENTITY) == self.identity:
+            return None
+        stored, result = folder.read(files.IDENTITY), folder.read(files.RESULT)
+        needed = [files.MODEL, files.DEV_SCORES, *([files.TEST_SCORES] if self.data.target else [])]
+        result = result if all(map(folder.has, needed)) else None
+        if stored is not None:
+            stored = as_of_today(stored, self.identity, result)
+            if differences(stored, self.identity) and (self.replace or not self._has_work()):
+                return None
+        folder.refuse_other_work(stored, self.identity, RESTART)
+        return result
 
     def run(self) -> dict[str, Any]:
-        if result := self.finished():
+        if (result := on_main(self.stored_result)) and not self.config.restart:
             log.info(f"{self.folder.path} is already finished.")
+            if self.run_id:  # A sweep that repeats a trial still waits for its figures.
+                with session_for(self.config, self.data, self.run_id) as session:
+                    mirror_result(session, result, self.data, self.folder, faces=False)
             return result
         model = self.new_model()
         self.check(model)
         return self.complete(model)
 
+    def check(self, model: AntiSpoofingModule) -> list[Stage]:
+        """Find what would stop the run now, before hours of preparation. Returns its stages."""
+        data, trainer = self.data, self.settings["trainer"]
+        model.check_data(data)
+        new_trainer(trainer, "")
+        if trainer["val_check_interval"] is not None:
+            raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
+        stages = model.configure_stages(data)
+        fetch(model.downloads(data.depth_folder))
+        require_same(self.identity, "their settings, code or videos")
+        data.preparation.check(data.preparation.pending(data.required_entries()))
+        return stages
+
     def complete(self, model: AntiSpoofingModule) -> dict[str, Any]:
         """Do whatever is left, after `check`, with a `new_model`."""
         data, trainer = self.data, self.settings["trainer"]
         with held_by_main(self.folder.locked()):
+            model.check_data(data)
             prepare_on_all(data)
-            copies = refuse_leaks([*data.train, *data.dev], data.test)
-            on_main(self._claim_folder)
-            with session_for(self.config, data) as session:
-                saved = self._train(model, session)
+            stages = model.begin_training(data)
+            seen = model.training_record.seen
+            copies = refuse_leaks(seen, data, data.usable(TEST)) if data.target else 0
+            out = self.folder.replacement if on_main(lambda: self._claim(stages)) else self.folder
+            with session_for(self.config, data, self.run_id) as session:
+                self._train(model, stages, session, out)
                 facts = {"test_copies_of_training": copies}
-                result = score_and_record(saved, data, TEST, trainer, self.folder, **facts)
-                faces = self.settings["wandb"]["faces"]
-                session.attempt(
-                    lambda run: mirror_result(run, result, data, self.folder.path, faces)
-                )
+                result = score_and_record(model, data, TEST, trainer, out, **facts)
+                if out != self.folder:
+                    on_main(self.folder.take_replacement)
+                mirror_result(session, result, data, self.folder, self.settings["wandb"]["faces"])
         return result
 
-    def check(self, model: AntiSpoofingModule) -> None:
-        """Find what would stop the run now, before hours of preparation or a restart."""
-        data, interval = self.data, self.settings["trainer"]["val_check_interval"]
-        data.set_inputs(model.inputs)
-        new_trainer(self.settings["trainer"], "")
-        if interval is not None:
-            raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
-        stages = {ONLY_STAGE: self.settings["model"]}
-        if isinstance(model, StackedEnsemble):
-            assign_folds(model, data, data.splits.train)
-            stages = stage_settings(model)
-        fetch(needed_by(model, self.settings["data"]))
-        self.places = [self.stage_folder / stage_name(*stage) for stage in stages.items()]
-        require_same(self.identity, "their settings, code or videos")
-        data.preparation.check(data.preparation.pending(data.required_entries()))
+    def _has_work(self) -> bool:
+        places = (self.workspace.stages / name for name in self.folder.stage_names())
+        return any(map(self.folder.has, files.OUTPUTS)) or any(any(p.glob("*.*pt")) for p in places)
 
-    def discard(self) -> None:
-        """Delete this run's results and stages, shared ones included."""
-        self.folder.clear()
-        for place in self.places:
+    def _claim(self, stages: Sequence[Stage]) -> bool:
+        """Mark the folder as this run's. Returns whether an old result stands there meanwhile."""
+        folder, places = self.folder, [self.place_of(stage) for stage in stages]
+        self.stored_result()  # Another run may have come here while we prepared the videos.
+        replacing = folder.has(files.RESULT) or folder.replacement.has(files.IDENTITY)
+        out = folder.replacement if replacing else folder
+        if self.config.restart or out.read(files.IDENTITY) != self.identity:
+            out.clear()
+            (folder.path / RUN_ID).unlink(missing_ok=True)
+        for place in places if self.config.restart else ():
             shutil.rmtree(place, ignore_errors=True)
+        names = [place.relative_to(self.workspace.stages).as_posix() for place in places]
+        out.write(files.IDENTITY, self.identity)
+        out.write(files.STAGE_LIST, {files.STAGES: names})
+        write_text(out.path / files.CONFIG, to_yaml(self._portable_settings()))
+        return replacing
 
-    def _claim_folder(self) -> None:
-        if self.config.restart:
-            self.discard()
-        self.folder.claim(self.identity, self.workspace.stages, self.places)
-        write_text(self.folder.path / run_folder.CONFIG, to_yaml(self._portable_settings()))
-
-    def _train(self, model: AntiSpoofingModule, session: Session) -> ModelFile:
-        data, trainer = self.data, self.settings["trainer"]
-        seed = self.settings["seed_everything"]
-        losses, deadline = self.settings["losses"], self._deadline()
-        stages = Stages(self.stage_folder, trainer, seed, losses, session, deadline)
+    def _train(
+        self, model: AntiSpoofingModule, stages: Sequence[Stage], session: Session, out: RunFolder
+    ) -> None:
+        data, trainer, record = self.data, self.settings["trainer"], model.training_record
         if not data.splits.rule["subject_disjoint"]:
             log.warning("The dev set is not subject-disjoint, so its threshold may transfer badly.")
-        if isinstance(model, StackedEnsemble):
-            train_stack(model, data, stages)
-        else:
-            stages.train(ONLY_STAGE, self.settings["model"], lambda: model, data)
-        dev = score_videos(model, data, data.videos[DEV], trainer, DEV)
-        model.threshold = dev[""].eer_threshold
-        seen = {v.digest for v in (*data.train, *data.dev)} - {v.digest for v in data.test}
-        facts = self._training_facts(stages)
-        saved = ModelFile(model, self._portable_settings(), dev, facts, sorted(seen))
+        record.config = self._portable_settings()
+        model_id = digest_of({k: v for k, v in self.identity.items() if k != TEST_VIDEOS})[:12]
+        record.training |= {"recipe": self.config.name, "model_id": model_id}
+        # `max_time` counts from the start of the command, over all its stages and runs.
+        limit = Timer(trainer["max_time"]).time_remaining()
+        deadline = math.inf if limit is None else self.workspace.started + limit
+        runner = StageRunner(self.config, data, session, deadline)
+        for stage in stages:
+            record.stages[stage.name] = runner.train(stage, self.place_of(stage))
+        # A resume point brings the record of the run that wrote it, which may have another target.
+        model.training_record, model.threshold = record, math.nan
+        dev = score_split(model, data, DEV, trainer, out)
         if is_main_process():
-            scores = score_file(data.videos[DEV], dev[""], facts["simulated"])
-            scores.write(self.folder.path / run_folder.DEV_SCORES)
-            saved.save(self.folder.path / run_folder.MODEL)
-        return saved
-
-    def _deadline(self) -> float:
-        """`max_time` counts from the start of the command, over all its stages and runs."""
-        limit = Timer(self.settings["trainer"]["max_time"]).time_remaining()
-        return math.inf if limit is None else self.workspace.started + limit
-
-    def _training_facts(self, stages: Stages) -> dict[str, Any]:
-        data = self.data
-        return {
-            "recipe": self.config.name,
-            "model_id": self.model_id,
-            "seed": stages.seed,
-            "sources": [source.name for source in data.sources],
-            "simulated": any(source.simulated for source in data.sources),
-            "complete_benchmarks": all(source.complete for source in data.sources),
-            "split": data.splits.rule,
-            "train_videos": len(data.train),
-            "dev_videos": len(data.dev),
-            "world_size": max(stage["world_size"] for stage in stages.reports.values()),
-            "stages": stages.reports,
-        }
+            dev.score_file(record.training["simulated"]).write(out.path / files.DEV_SCORES)
+            save_model(model, out.path / files.MODEL)
 
     def _portable_settings(self) -> dict[str, Any]:
-        """The settings, with datasets named so that they are found from any working folder."""
-        catalog, target = self.data.catalog, self.data.target_name
-        for name, source in zip(self.data.source_names, self.data.sources, strict=True):
-            target = name if source is self.data.target else target
-        places = {
-            "sources": [catalog.absolute(name) for name in self.data.source_names],
-            "target": target and catalog.absolute(target),
-            "root": catalog.root and str(catalog.root),
-            "depth_dir": self.data.depth_folder and str(self.data.depth_folder.folder),
-        }
-        return self.settings | {"data": self.settings["data"] | places}
+        data = self.settings["data"] | self.data.portable_settings()
+        data["detector"] = self.settings["data"]["detector"]
+        return self.settings | {"data": data, "init_from": self.init_from and str(self.init_from)}

@@ -1,7 +1,7 @@
-"""Keeping the ranks in step outside a Trainer, and ending them all when one fails.
+"""What Lightning does not do for ranks: work between Trainers, and stopping when one is lost.
 
 The main rank alone reads and writes the run folder, and tells the others what it found. They wait
-for it over Gloo without a time limit, which is safe because a pulse notices a rank that is gone.
+for it over Gloo without a time limit, which is safe because a heartbeat notices a lost rank.
 """
 
 import logging
@@ -43,9 +43,9 @@ class _World:
     local_rank: int
     children: list[Popen[bytes]]
     """The ranks that this one started, if no launcher did."""
-    talk: Any = field(default_factory=lambda: _group(FOREVER))
-    pulse: Any = field(default_factory=lambda: _group(timedelta(minutes=30)))
-    failures: Any = field(default_factory=lambda: _group(GRACE))
+    control_group: Any = field(default_factory=lambda: _group(FOREVER))
+    heartbeat_group: Any = field(default_factory=lambda: _group(timedelta(minutes=30)))
+    failure_group: Any = field(default_factory=lambda: _group(GRACE))
     shared_error: BaseException | None = None
     """The latest error that every rank raised."""
     out_of_step: bool = False
@@ -66,42 +66,32 @@ def connected(settings: Mapping[str, Any]) -> Iterator[None]:
         return
     _world = _world or _connect(trainer)
     try:
-        with _pulse(_world), together():
-            yield
+        with _heartbeat(_world):
+            try:
+                yield
+            except (InputError, OSError) as error:
+                if is_shared(error):
+                    gather(None)
+                raise
+            gather(None)  # The main rank may have more to do, and must not be left behind.
     except BaseException as error:
         _leave(_world, error)
 
 
-@contextmanager
-def together() -> Iterator[None]:
-    """Leave the block with the other ranks. A user's error on one is raised on all."""
-    try:
-        with _telling_others():
-            yield
-    except (InputError, OSError) as error:
-        if is_shared(error):
-            _gather(None)  # The main rank has more to unwind, and must not be left behind.
-        raise
-
-
-@contextmanager
-def _telling_others() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError) as error:
-        if _world and not _world.out_of_step and not is_shared(error):
-            _exchange(error=error)
-        raise
-    _exchange()
-
-
 def on_main(action: Callable[[], T]) -> T:
-    """Run `action` on the main rank alone. Every rank gets its result."""
-    result: list[Any] = [action() if is_main_process() else None]
-    if _world:
-        _exchange()
-        distributed.broadcast_object_list(result, src=0, group=_world.talk)
-    return result[0]
+    """Run `action` on the main rank alone. Every rank gets its result, or a user's error."""
+    if _world is None:
+        return action()
+    outcome: list[Any] = [None, None]
+    try:
+        outcome[0] = action() if is_main_process() else None
+    except (InputError, OSError) as error:
+        outcome[1] = error
+    distributed.broadcast_object_list(outcome, src=0, group=_world.control_group)
+    if outcome[1]:
+        _world.shared_error = outcome[1]
+        raise outcome[1]
+    return outcome[0]
 
 
 @contextmanager
@@ -114,23 +104,14 @@ def held_by_main(lock: AbstractContextManager[None]) -> Iterator[None]:
 @contextmanager
 def in_lockstep() -> Iterator[None]:
     """For a Trainer's work, which starts once all have come, as its collectives time out."""
-    _exchange()
-    try:
-        with quiet_lightning():
-            yield
-    except (InputError, OSError) as error:
-        if _world:
-            try:
-                distributed.all_reduce(torch.zeros(1), group=_world.failures)
-                _world.shared_error = error
-            except RuntimeError:
-                _world.out_of_step = True
-        raise
+    gather(None)
+    with _noting_failure(), quiet_lightning():
+        yield
 
 
 def require_same(value: object, what: str) -> None:
     """Refuse ranks that were given different `what`."""
-    values = _exchange(value)
+    values = gather(value)
     if other := next((rank for rank, own in enumerate(values) if own != values[0]), None):
         raise InputError(
             f"Ranks 0 and {other} differ in {what}. Give every node the same command, code and "
@@ -138,32 +119,41 @@ def require_same(value: object, what: str) -> None:
         )
 
 
+def gather(value: T) -> list[T]:
+    """Every rank's `value`."""
+    values = [value] * world_size()
+    if _world:
+        distributed.all_gather_object(values, value, group=_world.control_group)
+    return values
+
+
 def world_size() -> int:
     return distributed.get_world_size() if _world else 1
 
 
 def is_shared(error: BaseException) -> bool:
-    """Whether every rank raised `error`, so that they can go on together."""
-    return _world is None or error is _world.shared_error
+    """Whether every rank has met a user's `error`, so that they can go on together."""
+    if _world is None or error is _world.shared_error:
+        return True
+    if _world.out_of_step or not isinstance(error, InputError | OSError):
+        return False
+    try:
+        distributed.all_reduce(torch.zeros(1), group=_world.failure_group)
+    except RuntimeError:
+        _world.out_of_step = True
+        return False
+    _world.shared_error = error
+    return True
 
 
-def _exchange(value: object = None, error: Exception | None = None) -> list[object]:
-    """Every rank's `value`. A rank that has failed answers with its `error`, wherever we are."""
-    values, errors = zip(*_gather((value, error)), strict=True)
-    if _world and (first := next(filter(None, errors), None)):
-        if errors[0] is None:
-            first = InputError(f"On rank {errors.index(first)}: {first}")
-        _world.shared_error = first
-        raise first
-    return list(values)
-
-
-def _gather(value: T) -> list[T]:
-    if _world is None:
-        return [value]
-    values = [value] * world_size()
-    distributed.all_gather_object(values, value, group=_world.talk)
-    return values
+@contextmanager
+def _noting_failure() -> Iterator[None]:
+    """Ask the others at once, as the main rank may take longer than `GRACE` to unwind."""
+    try:
+        yield
+    except Exception as error:
+        is_shared(error)
+        raise
 
 
 def _check_launch(trainer: Trainer) -> None:
@@ -201,14 +191,14 @@ def _connect(trainer: Trainer) -> _World:
     if not is_main_process():
         logging.disable(logging.WARNING)
     names = [cores_name()] * trainer.world_size
-    distributed.all_gather_object(names, cores_name(), group=world.talk)
+    distributed.all_gather_object(names, cores_name(), group=world.control_group)
     share.index = names[: trainer.global_rank].count(cores_name())
     share.count = names.count(cores_name())
     return world
 
 
 @contextmanager
-def _pulse(world: _World) -> Iterator[None]:
+def _heartbeat(world: _World) -> Iterator[None]:
     """End this process if it stays in the block, perhaps stuck, after another rank has left."""
     leaving = threading.Event()
 
@@ -216,7 +206,9 @@ def _pulse(world: _World) -> Iterator[None]:
         anyone = torch.zeros(1)
         with suppress(RuntimeError):  # A rank was killed.
             while not anyone:
-                distributed.all_reduce(anyone.fill_(leaving.wait(0.25)), group=world.pulse)
+                distributed.all_reduce(
+                    anyone.fill_(leaving.wait(0.25)), group=world.heartbeat_group
+                )
         if not leaving.wait(2 * GRACE.total_seconds()):
             log.error(LOST)
             os._exit(1)
@@ -241,7 +233,7 @@ def _end(children: list[Popen[bytes]]) -> None:
 
 
 def _leave(world: _World, error: BaseException) -> NoReturn:
-    if not is_shared(error):
+    if error is not world.shared_error:
         _end(world.children)
     elif world.local_rank:  # One message on each node is enough.
         logging.disable(logging.ERROR)

@@ -1,4 +1,4 @@
-"""Finding a user's YAML file, or one that ships with the package."""
+"""Reading a user's YAML file, or one that ships with the package."""
 
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 def find_config(name: str) -> Path:
     """A file by its path, or a shipped one by name: `ensemble`, `b`, `configs/ensemble.yaml`."""
     if (path := Path(name).expanduser()).is_file():
-        _check_yaml(path)
         return path
     stem = name.removeprefix("configs/").removesuffix(".yaml")
-    for folder in (CONFIGS, CONFIGS / "protocols"):
+    folders = (CONFIGS, CONFIGS / "protocols")
+    for folder in folders:
         if (path := folder / f"{stem}.yaml").is_file():
             return path
-    shipped = ", ".join(sorted(path.stem for path in CONFIGS.rglob("*.yaml")))
+    shipped = ", ".join(sorted(path.stem for folder in folders for path in folder.glob("*.yaml")))
     raise InputError(f"There is no config '{name}'. Give a YAML file's path, or one of {shipped}.")
 
 
@@ -35,10 +35,13 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _check_yaml(path: Path) -> None:
+def read_config(name: str) -> dict[str, Any]:
+    """The keys and values of a config. A section that was left empty is left out."""
+    path = find_config(name)
     try:
-        yaml.load(path.read_text(encoding="utf-8"), _StrictLoader)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        content = yaml.load(path.read_text(encoding="utf-8"), _StrictLoader) or {}
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold keys and values, such as trainer: {{max_steps: 100}}.")
+    return {key: value for key, value in content.items() if value is not None}

@@ -1,110 +1,100 @@
-"""Scoring videos, and turning the scores into score files."""
+"""Scoring a split through the model's own hooks, and keeping a sample of its embeddings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pytorch_lightning import LightningModule
-from torch import Tensor
+from pytorch_lightning import Callback, Trainer
 
 from data_modules.cache.store import Video
-from data_modules.catalog.records import SPLITS
+from data_modules.catalog.records import DEV, SPLITS
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.errors import InputError
-from data_modules.loading.loaders import VideoLoaders
-from data_modules.storage.csv_files import column_key
 from data_modules.storage.digests import digest_of
-from data_modules.transforms.views import Batch
-from lightning_fas.evaluation.metrics import Scores
-from lightning_fas.evaluation.score_files import KNOWN, ScoreFile
+from data_modules.storage.files import atomic
 from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.modules.gathering import VideoRows, video_mean
-from lightning_fas.training.ranks import in_lockstep, require_same
-from lightning_fas.training.trainers import scoring_trainer
+from lightning_fas.modules.gathering import VideoScores
+from lightning_fas.runs.folder import EMBEDDINGS, RunFolder
+from lightning_fas.training.ranks import gather, in_lockstep, require_same
+from lightning_fas.training.trainers import is_main_process, scoring_trainer
 
+log = logging.getLogger(__name__)
 
-class _Pass(LightningModule):
-    def __init__(self, model: AntiSpoofingModule, method: Callable[[Batch], Tensor]) -> None:
-        super().__init__()
-        self.model, self.method = model, method
-        self.rows = VideoRows()
-        self.by_video: list[np.ndarray] = []
-
-    def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self.rows.update(batch, self.method(batch))
-
-    def on_test_epoch_end(self) -> None:
-        self.by_video = self.rows.drain()
+MOST_EMBEDDED = 300
 
 
 def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> None:
-    data.prepare(names)
-    require_same_videos(video for name in names for video in data.videos[name])
-
-
-def require_same_videos(videos: Iterable[Video]) -> None:
     """Ranks refer to an item by its position, so each must have prepared the very same."""
-    items = [(video.digest, video.count) for video in videos]
+    data.prepare(names)
+    items = [(video.digest, video.count) for name in names for video in data.videos[name]]
     require_same(digest_of(items), "the videos that they can read")
 
 
-def run_over(
+def score_split(
     model: AntiSpoofingModule,
-    method: Callable[[Batch], Tensor],
-    data: VideoLoaders,
-    videos: Sequence[Video],
-    trainer: Mapping[str, Any],
-    title: str,
-) -> dict[Video, np.ndarray]:
-    """Each usable video's (items, K) rows from `method`, the model's `score` or `embed`."""
-    usable = [video for video in videos if video.count]
-    if not usable:
-        return {}
-    module = _Pass(model.for_speed(), method).eval()
-    with in_lockstep():
-        scoring_trainer(trainer, title).test(module, data.copy_with(test=usable), verbose=False)
-    return dict(zip(usable, module.by_video, strict=True))
-
-
-def score_videos(
-    model: AntiSpoofingModule,
-    data: VideoLoaders,
-    videos: Sequence[Video],
-    trainer: Mapping[str, Any],
+    data: AntiSpoofingData,
     split: str,
-) -> dict[str, Scores]:
-    """The model's scores, under "", and those of its parts. An unusable video scores NaN."""
-    names = ("", *model.part_names)
-    rows = run_over(model, model.score, data, videos, trainer, f"Scoring {split}")
-    values = np.full((len(videos), len(names)), np.nan)
-    for index, video in enumerate(videos):
-        if video in rows:
-            values[index] = video_mean(rows[video])
-            if not np.isfinite(values[index]).all():
-                raise InputError(f"The model gives no finite score for {video.record}.")
-    is_live = np.array([video.record.is_live for video in videos], dtype=bool)
-    types = np.array([video.record.attack_type for video in videos], dtype=str)
-    return {name: Scores(values[:, k], is_live, types) for k, name in enumerate(names)}
+    trainer: Mapping[str, Any],
+    folder: RunFolder,
+) -> VideoScores:
+    """Validate or test on a prepared split. The embeddings go into `folder`."""
+    sample = EmbeddingSample(data.usable(split))
+    scorer = scoring_trainer(trainer, f"Scoring {split}", sample)
+    with in_lockstep():
+        (scorer.validate if split == DEV else scorer.test)(model, data, verbose=False)
+    sample.save(folder.path / EMBEDDINGS[split])
+    return model.video_scores[split]
 
 
-def score_file(videos: Sequence[Video], scores: Scores, simulated: bool) -> ScoreFile:
-    rows = []
-    for video, score in zip(videos, scores.values.tolist(), strict=True):
-        record = video.record
-        row = {
-            "claimed_id": record.subject,
-            "test_label": record.path,
-            "is_bonafide": record.is_live,
-            "attack_type": record.attack_type,
-            "score": score,
-            "dataset": record.dataset,
-            "reason": video.reason,
-            **({"simulated": True} if simulated else {}),
-        }
-        rows.append(row | {_passed_name(name): value for name, value in record.extra.items()})
-    return ScoreFile(rows)
+def balanced_sample(videos: Sequence[Video], most: int = MOST_EMBEDDED) -> list[Video]:
+    """Videos taken in turn from each dataset and class, and the same on every rank."""
+    queues = defaultdict(list)
+    for video in sorted(videos, key=lambda video: digest_of(video.record.path)):
+        queues[video.record.dataset, video.record.label].append(video)
+    turns = zip_longest(*queues.values())
+    return [video for turn in turns for video in turn if video is not None][:most]
 
 
-def _passed_name(column: str) -> str:
-    """A manifest's column must not take the place of one of ours."""
-    return f"manifest_{column}" if column_key(column) in KNOWN else column
+class EmbeddingSample(Callback):
+    """Keeps the embedding of some videos' first crop or window, for the report's t-SNE.
+
+    They serve one figure, which is not worth a run's result, so a failure is only a warning.
+    """
+
+    def __init__(self, videos: Sequence[Video]) -> None:
+        numbers = {video: number for number, video in enumerate(videos)}
+        self.sample = {numbers[video]: video for video in balanced_sample(videos)}
+        self.rows: dict[int, np.ndarray] = {}
+
+    def on_test_batch_end(
+        self, trainer: Trainer, _: Any, outputs: Any, batch: Any, *__: Any
+    ) -> None:
+        places = zip(batch["video"].tolist(), batch["position"].tolist(), strict=True)
+        for k, (video, position) in enumerate(places):
+            if position == 0 and video in self.sample:
+                with suppress(Exception):  # `save` reports what is missing.
+                    row = outputs["embedding"][k].float().cpu()
+                    row = row[: batch["length"][k]].mean(0) if "length" in batch else row
+                    self.rows[video] = row.numpy().flatten()
+
+    on_validation_batch_end = on_test_batch_end  # type: ignore[assignment]
+
+    def save(self, path: Path) -> None:
+        """Every rank must call this."""
+        rows = {number: row for share in gather(self.rows) for number, row in share.items()}
+        if len(rows) < len(self.sample) or len({len(row) for row in rows.values()}) > 1:
+            log.warning("The report will have no t-SNE, as the model gave no usable embeddings.")
+        elif is_main_process():
+            records = [video.record for video in self.sample.values()]
+            with atomic(path, private=True) as temporary:
+                np.savez(
+                    temporary,
+                    embedding=np.stack([rows[number] for number in self.sample]),
+                    is_live=[record.is_live for record in records],
+                    dataset=[record.dataset for record in records],
+                    path=[record.path for record in records],
+                )

@@ -2,85 +2,65 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins import TorchCheckpointIO
 
+from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
-from data_modules.loading.loaders import VideoLoaders
-from data_modules.storage.digests import digest_of
+from data_modules.numerics import seeded
 from data_modules.storage.locks import owned
-from lightning_fas.modules import AntiSpoofingModule, Loss
+from lightning_fas.modules import Loss, Stage
 from lightning_fas.modules.building import build
-from lightning_fas.networks.backbone import backbones_of
-from lightning_fas.runs.model_file import save_tensors
+from lightning_fas.modules.callbacks import ONLY_STAGE
+from lightning_fas.modules.checkpoint import read_tensors, save_tensors
 from lightning_fas.tracking.logger import StageLogger, Throughput
 from lightning_fas.tracking.session import Session
-from lightning_fas.training.callbacks import Resumable, Selection, seed_from
-from lightning_fas.training.checkpoints import StageCheckpoints, load_tensors
+from lightning_fas.training.callbacks import Resumable, ResumeBetweenEpochs
+from lightning_fas.training.config import Config
 from lightning_fas.training.ranks import held_by_main, in_lockstep, on_main
 from lightning_fas.training.trainers import new_trainer
 
 log = logging.getLogger(__name__)
 
-ONLY_STAGE = "training"
 BEST, RESUME = "best.pt", "resume.ckpt"
-
-Module = TypeVar("Module", bound=AntiSpoofingModule)
-
-
-def stage_name(name: str, settings: object) -> str:
-    return f"{name}-{digest_of(settings)[:12]}"
 
 
 @dataclass
-class Stages:
-    """The stages of a run, each stored under a hash of its own settings.
+class StageRunner:
+    """Gives each stage an ordinary Trainer, and a folder that keeps its progress."""
 
-    `folder` is named by what they all depend on, which no target is among. So runs share stages.
-    """
-
-    folder: Path
-    trainer: Mapping[str, Any]
-    seed: int
-    losses: Sequence[Mapping[str, Any]] = ()
-    session: Session = field(default_factory=Session)
+    config: Config
+    data: AntiSpoofingData
+    session: Session
     deadline: float = math.inf
-    reports: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each finished stage's history and best step."""
+    first_states: dict[int, dict[str, Any]] = field(default_factory=dict)
 
-    def place(self, name: str, settings: object) -> Path:
-        return self.folder / stage_name(name, settings)
-
-    def train(
-        self, name: str, settings: object, make: Callable[[], Module], data: VideoLoaders
-    ) -> Module:
-        """The module from `make` with its best weights. `settings` is what else it depends on."""
-        place = self.place(name, settings)
-        seed_from(self.seed, name)
-        module = make()
-        if module.reads_pictures:
-            module.added_losses.extend(build(Loss, spec) for spec in self.losses)
-        with self.lock(place):
-            if stage := load_tensors(place / BEST):
-                log.info(f"{name}: already trained.")
-                self._log_again(name, stage["history"])
-            else:
-                stage = self._fit(name, module, data, place)
-                on_main(lambda: save_tensors(stage, place / BEST))
-            on_main(lambda: (place / RESUME).unlink(missing_ok=True))
-        module.load_state_dict(stage.pop("weights"))
-        del module.added_losses[:]
-        self.reports[name] = stage
-        return module.eval()
-
-    def lock(self, place: Path) -> AbstractContextManager[None]:
+    def train(self, stage: Stage, place: Path) -> dict[str, Any]:
+        """Leave the stage's module with its best weights, and return its history and best step."""
+        module, settings = stage.module, self.config.settings
+        if stage.reads_pictures:
+            with seeded(settings["seed_everything"], stage.name):
+                module.added_losses.extend(build(Loss, spec) for spec in settings["losses"])
         notice = f"Waiting for another job, which is at the shared stage {place.name}."
-        return held_by_main(owned(place, notice=notice))
+        with held_by_main(owned(place, notice=notice)):
+            if report := load_tensors(place / BEST):
+                log.info(f"{stage.name}: already trained.")
+                module.load_state_dict(report.pop("weights"))
+                self._log_again(stage.name, report["history"])
+            else:
+                report = self._fit(stage, place)
+                content = {"weights": module.state_dict(), **report}
+                on_main(lambda: save_tensors(content, place / BEST))
+            on_main(lambda: (place / RESUME).unlink(missing_ok=True))
+        del module.added_losses[:]
+        return report
 
     def _log_again(self, name: str, history: Sequence[Mapping[str, Any]]) -> None:
         """Another run of the grid may have trained the stage, and logged it as its own."""
@@ -93,48 +73,59 @@ class Stages:
         prefix = "" if name == ONLY_STAGE else name
         return [StageLogger(self.session, prefix)] if self.session.run else []
 
-    def _fit(
-        self, name: str, module: AntiSpoofingModule, data: VideoLoaders, place: Path
-    ) -> dict[str, Any]:
-        data, selection = data.copy_with(seed=self.seed), Selection()
-        trainer = self._trainer(name, place, selection, data.batch_size)
-        resume = self._start(name, module, data, place / RESUME, trainer)
-        with in_lockstep():
-            trainer.fit(module.train().for_speed(), data, ckpt_path=resume)
-        if not selection.weights:
-            raise InputError("No step was trained. Raise --trainer.max_steps or max_epochs.")
-        return {
-            "weights": selection.weights,
-            "best_step": selection.step,
-            "steps": trainer.global_step,
-            "world_size": trainer.world_size,
-            "precision": trainer.precision,
-            "history": selection.history,
-        }
-
-    def _trainer(self, name: str, place: Path, selection: Selection, batch: int) -> Trainer:
-        resumable = Resumable(place / RESUME, f"{self.seed} {name}", self.deadline)
-        root = self.trainer["default_root_dir"] or str(place)
+    def _fit(self, stage: Stage, place: Path) -> dict[str, Any]:
+        settings = self.config.settings["trainer"]
         # Lightning's own timer would end the stage as if it were finished.
-        settings = {**self.trainer, "default_root_dir": root, "max_time": None}
-        callbacks = [selection, resumable, Throughput(batch)]
-        return new_trainer(settings, name, callbacks, self._loggers(name))
-
-    def _start(
-        self,
-        name: str,
-        module: AntiSpoofingModule,
-        data: VideoLoaders,
-        resume: Path,
-        trainer: Trainer,
-    ) -> Path | None:
-        """Set out from the resume point, whose path is returned, or from pretrained weights."""
-        point = load_tensors(resume)
+        changes = {"default_root_dir": settings["default_root_dir"] or str(place), "max_time": None}
+        ours: list[Any] = [
+            Resumable(place / RESUME, self.deadline),
+            Throughput(self.data.batch_size),
+        ]
+        objects = [ResumeBetweenEpochs(), *ours, *self._loggers(stage.name), *self._users_objects()]
+        trainer = new_trainer(settings | changes, stage.name, objects)
+        point, resume = load_tensors(place / RESUME), None
+        if point:
+            resume = place / RESUME
+            log.info(f"{stage.name}: continuing from step {point['global_step']}.")
         trainer.strategy.checkpoint_io = StageCheckpoints(point)
-        if point is None:
-            for backbone in backbones_of(module):
-                backbone.load_pretrained()
-            return None
-        data.first_epoch = point["epoch"] + 1
-        log.info(f"{name}: continuing from step {point['global_step']}.")
-        return resume
+        with in_lockstep():
+            trainer.fit(stage.module, stage.feed(self.data), ckpt_path=resume)
+        if not (report := stage.module.training_record.stages.get(stage.name)):
+            raise InputError(
+                "No step was trained. Raise --trainer.max_steps or max_epochs, or let the model's "
+                "configure_callbacks include those of super()."
+            )
+        return report
+
+    def _users_objects(self) -> Sequence[Any]:
+        """Each stage gets the callbacks' first state, or one's best loss would stop the next."""
+        for callback in (each for each in self.config.objects if isinstance(each, Callback)):
+            first = self.first_states.setdefault(id(callback), deepcopy(callback.state_dict()))
+            if first and not isinstance(callback, Checkpoint):
+                callback.load_state_dict(deepcopy(first))
+        return self.config.objects
+
+
+def load_tensors(path: Path) -> dict[str, Any] | None:
+    """The file's content, if it exists, as the main rank reads it."""
+
+    def read() -> dict[str, Any] | None:
+        if (content := read_tensors(path)) is None:
+            raise InputError(f"{path} is damaged. Delete it and run the command again.")
+        return content
+
+    return on_main(lambda: read() if path.exists() else None)
+
+
+class StageCheckpoints(TorchCheckpointIO):
+    """Writes files whole or not at all, and resumes from a point that no node needs the file of."""
+
+    def __init__(self, resume_point: dict[str, Any] | None) -> None:
+        self.resume_point = resume_point
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        point, self.resume_point = self.resume_point, None
+        return point or super().load_checkpoint(path, *args, **kwargs)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        save_tensors(checkpoint, Path(path))

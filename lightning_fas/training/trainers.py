@@ -9,8 +9,10 @@ from copy import deepcopy
 from functools import cache
 from typing import Any
 
+import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from pytorch_lightning.cli import LightningArgumentParser
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment
@@ -19,12 +21,10 @@ from torch import distributed
 
 from data_modules.cache.workers import is_dead_worker, is_out_of_memory
 from data_modules.errors import InputError
-from lightning_fas.modules.precision import fastest_precision, uses_cuda
+from lightning_fas.runs.identity import HARDWARE
+from lightning_fas.training.callbacks import Progress
 from lightning_fas.training.config import add_trainer_arguments
-from lightning_fas.training.progress import Progress
-from lightning_fas.training.sync_batch_norm import TimmSyncBatchNorm
 
-HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 PRECISIONS = ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed")
 
 
@@ -35,6 +35,18 @@ def is_main_process() -> bool:
     )
 
 
+def uses_cuda(accelerator: object) -> bool:
+    return accelerator != "cpu" and torch.cuda.is_available()
+
+
+def fastest_precision(accelerator: object) -> str:
+    """Mixed precision where the hardware has it; elsewhere it is emulated, and slower."""
+    if uses_cuda(accelerator):
+        return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return "bf16-mixed" if native else "32-true"
+
+
 @cache
 def _parser() -> LightningArgumentParser:
     parser = LightningArgumentParser(exit_on_error=False)
@@ -43,10 +55,7 @@ def _parser() -> LightningArgumentParser:
 
 
 def new_trainer(
-    settings: Mapping[str, Any],
-    title: str,
-    callbacks: Sequence[Callback] = (),
-    loggers: Sequence[Logger] = (),
+    settings: Mapping[str, Any], title: str, objects: Sequence[Callback | Logger] = ()
 ) -> Trainer:
     """Strategies and callbacks hold state, so each Trainer builds its own from `settings`."""
     parsed = _parser().parse_object({"trainer": deepcopy(dict(settings))})
@@ -55,14 +64,18 @@ def new_trainer(
     if str(options["precision"]) not in PRECISIONS:
         raise InputError("trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
     bar = [] if options["enable_progress_bar"] is False else [Progress(title)]
-    options["callbacks"] = [*callbacks, *bar, *_listed(options["callbacks"])]
-    options["logger"] = [*loggers, *_listed(options["logger"])] or False
+    callbacks = [*(o for o in objects if isinstance(o, Callback)), *_listed(options["callbacks"])]
+    loggers = [*(o for o in objects if isinstance(o, Logger)), *_listed(options["logger"])]
+    if options["enable_checkpointing"] and not any(type(c) is ModelCheckpoint for c in callbacks):
+        callbacks.append(ModelCheckpoint())
+    options["enable_checkpointing"] = any(isinstance(each, Checkpoint) for each in callbacks)
+    options |= {"callbacks": [*callbacks, *bar], "logger": loggers or False}
     options["enable_progress_bar"] = False
     options["sync_batchnorm"] &= uses_cuda(options["accelerator"])
-    options["plugins"] = _plugins(_listed(options["plugins"]), options["sync_batchnorm"])
+    options["plugins"] = _plugins(_listed(options["plugins"]))
     try:
         with quiet_lightning():
-            trainer = Trainer(**options, use_distributed_sampler=False)
+            trainer = Trainer(**options)
     except (MisconfigurationException, ValueError, RuntimeError) as error:
         raise InputError(f"Check the --trainer options: {error}") from error
     if getattr(trainer.strategy, "_start_method", "popen") != "popen":
@@ -73,11 +86,11 @@ def new_trainer(
     return trainer
 
 
-def _plugins(plugins: list[Any], sync_batchnorm: bool) -> list[Any]:
+def _plugins(plugins: list[Any]) -> list[Any]:
     one_task = os.environ.get("SLURM_NTASKS") == "1" and not distributed.is_torchelastic_launched()
     if one_task and not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
-        plugins = [*plugins, LightningEnvironment()]  # It starts its ranks as on any machine.
-    return [*plugins, TimmSyncBatchNorm()] if sync_batchnorm else plugins
+        return [*plugins, LightningEnvironment()]  # It starts its ranks as on any machine.
+    return plugins
 
 
 def _listed(option: Any) -> list[Any]:
@@ -86,10 +99,10 @@ def _listed(option: Any) -> list[Any]:
     return option if isinstance(option, list) else [option]
 
 
-def scoring_trainer(settings: Mapping[str, Any], title: str) -> Trainer:
+def scoring_trainer(settings: Mapping[str, Any], title: str, *callbacks: Callback) -> Trainer:
     """The same hardware in float32, with none of the limits that apply to training."""
     kept = {key: settings[key] for key in (*HARDWARE, "enable_progress_bar") if key in settings}
-    return new_trainer({**kept, "precision": "32-true"}, title)
+    return new_trainer({**kept, "precision": "32-true"}, title, callbacks)
 
 
 @contextmanager

@@ -12,12 +12,19 @@ from data_modules.cache.preparation import Preparation
 from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
 from data_modules.catalog.lookup import Surveys
-from data_modules.datamodule import AntiSpoofingData
+from data_modules.datamodule import CLASS_SETTINGS, AntiSpoofingData
 from data_modules.storage.digests import digest_of
 from data_modules.storage.locks import BusyError, owned
+from lightning_fas.modules.building import build
 from lightning_fas.runs.folder import IDENTITY, STAGES, RunFolder
 
 HASH = "[0-9a-f]" * 12
+
+
+def new_data(settings: Mapping[str, Any]) -> AntiSpoofingData:
+    """This imports the classes that `settings` name."""
+    classes = {n: build(base, settings[n]) for n, base in CLASS_SETTINGS.items() if settings.get(n)}
+    return AntiSpoofingData(**{**settings, **classes})
 
 
 @dataclass
@@ -35,7 +42,7 @@ class Workspace:
         return self.folder / STAGES
 
     def data(self, settings: Mapping[str, Any]) -> AntiSpoofingData:
-        data = AntiSpoofingData(**settings)
+        data = new_data(settings)
         data.catalog.surveys, data.preparation = self._surveys, self.preparation
         data.catalog = self._catalogs.setdefault(digest_of(settings), data.catalog)
         return data

@@ -36,7 +36,7 @@ def score_crops(model, crops):
         patch = v2.Compose([v2.CenterCrop(size // 2), v2.Resize(size)])
         views = [frequency_views(picture, patch) for picture in pictures]
         return model(default_collate(views)).logits.mean().item()
-    return model.head(model.centre(model.backbone(torch.stack(pictures)))).mean().item()
+    return model.head(model.centre(model.backbone(NORMALISE(torch.stack(pictures))))).mean().item()
 
 
 def _score_segments(model, segments):

@@ -26,10 +26,9 @@ from data_modules.segments import Segments
 from lightning_fas import Detector
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.modules.precision import fastest_precision
 from lightning_fas.training.config import load_config
 from lightning_fas.training.experiment import fit
-from lightning_fas.training.stacking import assign_folds
+from lightning_fas.training.trainers import fastest_precision
 from tests.benchmarks import plain_prediction, plain_preparation, plain_training
 from tests.benchmarks.clips import write_dataset
 
@@ -169,8 +168,7 @@ def fit_ensemble_ours(work, *folders):
 def fit_ensemble_plain(work, *folders):
     data = AntiSpoofingData([str(work / folder) for folder in folders])
     start, model = time.perf_counter(), new_model("ensemble")
-    fold_of = assign_folds(model, data, data.splits.train)
-    folds = [dumps_of(work, [r for r in fold_of if fold_of[r] == k]) for k in range(model.folds)]
+    folds = [dumps_of(work, fold) for fold in model.assign_folds(data)]
     dev = dumps_of(work, data.splits.dev)
     plain_training.fit_ensemble(model, folds, dev, ENSEMBLE[0], ENSEMBLE[2], WORKERS)
     torch.save(model.state_dict(), work / "plain.pt")

@@ -9,7 +9,7 @@ from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule, BackboneClassifier
 from lightning_fas.modules.building import build
 from lightning_fas.networks.backbone import Backbone
-from lightning_fas.networks.pooled import PooledBackbone
+from lightning_fas.modules.backbone_classifier.network import PooledBackbone
 from lightning_fas.training.config import load_config
 from lightning_fas.training.sync_batch_norm import TimmSyncBatchNorm
 

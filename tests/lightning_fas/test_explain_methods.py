@@ -8,7 +8,8 @@ from torch import nn
 
 from lightning_fas.reporting.explain import methods, tiles
 from lightning_fas.reporting.explain.layers import guidable, last_feature_map
-from lightning_fas.reporting.explain.probes import Probe, probes_of
+from lightning_fas.modules.probes import Probe
+from lightning_fas.modules.probes import probes_of
 from tests.lightning_fas.small_models import (
     SIZE,
     Own,

@@ -7,7 +7,7 @@ import torch
 from lightning_fas.inference import Detector
 from lightning_fas.modules import Prediction, StackedEnsemble
 from lightning_fas.reporting.explain import methods
-from lightning_fas.reporting.explain.probes import probes_of
+from lightning_fas.modules.probes import probes_of
 from tests.lightning_fas.small_models import FACE, SIZE, batch_of, ensemble, multi_branch, scene
 
 FUSIONS = ("apm", "apm_weighted", "concatenation", "sum", "fixed_sum", "bilinear", "tff")

@@ -4,7 +4,8 @@ import torch
 from data_modules.transforms.augmentation import Augmentation
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.networks.fusion import TwoStageFusion, learned_weights
+from lightning_fas.modules.multi_branch.fusion import TwoStageFusion
+from lightning_fas.modules.multi_branch.fusion import learned_weights
 from lightning_fas.protocols.grid import load_grid
 from lightning_fas.training.config import load_config, parse_config
 

@@ -5,7 +5,6 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 from data_modules.catalog.lookup import SIMULATED_MARKER
@@ -14,9 +13,9 @@ from data_modules.errors import InputError
 from data_modules.media.products import Item
 from lightning_fas.inference.detector import SIMULATED_MODEL, Detector, Media
 from lightning_fas.inference.onnx_file import OnnxModel
+from lightning_fas.modules.probes import Probe, probes_of
 from lightning_fas.reporting.explain import methods, tiles
 from lightning_fas.reporting.explain.layers import NotApplicableError
-from lightning_fas.reporting.explain.probes import Probe, probes_of
 from lightning_fas.reporting.sheet import Tile, draw_sheet
 
 HEADINGS = ("Input", "Grad-CAM", "Occlusion", "Guided backprop", "LIME", "LIME, masked")
@@ -38,7 +37,7 @@ def explain(detector: Detector, media: Media, seed: int = 0) -> Figure:
     decided = detector.decide(entry)
     if decided.score is None:
         raise NoFaceError(decided.reason)
-    decision, scores = decided.decision, _item_scores(detector, entry.items)
+    decision, scores = decided.decision, detector.item_scores(entry.items)
     shown = int(scores.argmax() if decision == LIVE else scores.argmin())
     window = model.inputs.window or 1
     start = shown - shown % window
@@ -52,12 +51,6 @@ def explain(detector: Detector, media: Media, seed: int = 0) -> Figure:
         SIMULATED_MODEL if detector.simulated else "",
     ]
     return draw_sheet(_title(media), rows, notes, HEADINGS)
-
-
-@torch.no_grad()
-def _item_scores(detector: Detector, items: Sequence[Item]) -> np.ndarray:
-    scores = [detector.model.score(batch)[..., 0].flatten() for batch in detector.batches(items)]
-    return torch.cat(scores)[: len(items)].cpu().numpy()  # Only the last window is padded.
 
 
 def _row(probe: Probe, decision: str, seed: int) -> list[Tile]:

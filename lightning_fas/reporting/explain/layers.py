@@ -7,6 +7,8 @@ import torch
 from timm.layers import activations as timm
 from torch import Tensor, nn
 
+from lightning_fas.modules.probes import TokenMap
+
 RECTIFIERS = (
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.Hardswish, nn.SiLU, nn.GELU, nn.Mish),
     *(timm.HardSwish, timm.Swish, timm.Mish, timm.HardMish),
@@ -16,10 +18,6 @@ RECTIFIERS = (
 
 class NotApplicableError(Exception):
     """A method cannot explain this network. The message takes the map's place in the sheet."""
-
-
-class TokenMap(nn.Identity):
-    """Marks a transformer's patch tokens, laid out as (B, C, h, w), as a feature map."""
 
 
 def last_feature_map(network: nn.Module, image: Tensor) -> nn.Module:

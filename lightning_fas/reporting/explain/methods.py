@@ -13,9 +13,9 @@ from skimage.segmentation import slic
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from lightning_fas.modules.precision import full_precision
+from data_modules.numerics import full_precision
+from lightning_fas.modules.probes import Probe
 from lightning_fas.reporting.explain.layers import NotApplicableError, guidable, last_feature_map
-from lightning_fas.reporting.explain.probes import Probe
 
 BATCH_SIZE = 32
 OCCLUSION_WINDOWS = 5

@@ -1,0 +1,147 @@
+"""A frozen network's features of each item, computed once, so that training need not run it."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+
+from data_modules.cache.store import Cache, Video
+from data_modules.loading.loaders import Samples, new_loader
+from data_modules.loading.readers import CacheReader
+from data_modules.loading.samplers import Draw, Draws
+from data_modules.media.products import Entry, Product
+from data_modules.numerics import full_precision, seeded
+from data_modules.progress import progress_bar
+from data_modules.storage.digests import digest_of
+from data_modules.storage.fingerprints import code_hashes
+from data_modules.transforms.augmentation import Augmentation
+from data_modules.transforms.views import Batch, Views
+
+BATCH_SIZES = {"cpu": 4, "cuda": 64}
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A frozen `network`, (N, 3, H, W) -> (N, D), which reads the `image` of `views`."""
+
+    network: nn.Module
+    views: Views
+    published: bool = False
+    """Its weights were not trained here, so its features may go into the shared cache."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """What one set of features depends on, and so their key in the cache."""
+
+    product: Product
+    network: str
+    """The hash of the network's layers, code and weights."""
+    copy: int = 0
+    """Counts the augmented copies from 1."""
+    augmentation: str = ""
+
+
+@dataclass
+class Extractor:
+    """Runs encoders on `device`. Ranks divide the videos, and each gets all the features."""
+
+    cache: Cache
+    product: Product
+    augmentation: Augmentation
+    camera: float
+    workers: int | None
+    device: torch.device
+    known: dict[Features, dict[str, np.ndarray]]
+    """The features so far, by each video's key."""
+
+    def __call__(
+        self, encoders: Sequence[Encoder], videos: Sequence[Video], copies: int = 0
+    ) -> dict[Video, np.ndarray]:
+        """Each video's (items, 1 + copies, K, D) features, with K over all encoders' pictures."""
+        sets = [self._all_copies(encoder, videos, copies) for encoder in encoders]
+        return {
+            video: np.concatenate([np.stack([c[video.key] for c in own], 1) for own in sets], 2)
+            for video in videos
+        }
+
+    def _all_copies(
+        self, encoder: Encoder, videos: Sequence[Video], copies: int
+    ) -> list[dict[str, np.ndarray]]:
+        network = _describe(encoder.network, encoder.views)
+        changes = digest_of(_describe(self.augmentation), self.camera, self.device.type)
+        keys = [Features(self.product, network, k, changes if k else "") for k in range(copies + 1)]
+        for key in keys:
+            known = self.known.setdefault(key, {})
+            missing = list({v.key: v for v in videos if v.key not in known}.values())
+            several = distributed.is_available() and distributed.is_initialized()
+            rank, ranks = (
+                (distributed.get_rank(), distributed.get_world_size()) if several else (0, 1)
+            )
+            shares = [self._find_or_compute(encoder, key, missing[rank::ranks])] * ranks
+            if several:
+                distributed.all_gather_object(shares, shares[0])
+            known.update(pair for share in shares for pair in share.items())
+        return [self.known[key] for key in keys]
+
+    def _find_or_compute(
+        self, encoder: Encoder, key: Features, videos: Sequence[Video]
+    ) -> dict[str, np.ndarray]:
+        stored = {v.key: self.cache.find(v, key, 0) for v in videos if encoder.published}
+        found = {name: item["features"] for name, item in stored.items() if item}
+        missing = [video for video in videos if video.key not in found]
+        rows = self._rows(encoder, missing, key.copy)
+        with progress_bar("Encoding", len(missing), "video") as bar:
+            for video in missing:
+                found[video.key] = np.stack(list(islice(rows, video.count)))
+                if encoder.published:
+                    self.cache.write(video, key, Entry([{"features": found[video.key]}]))
+                bar.update()
+        return found
+
+    def _rows(self, encoder: Encoder, videos: Sequence[Video], copy: int) -> Iterator[np.ndarray]:
+        """The (K, D) features of each item in turn."""
+        draws = [
+            Draw(index, position, int(digest_of(video.key, position, copy)[:7], 16))
+            for index, video in enumerate(videos)
+            for position in range(video.count)
+        ]
+        reader = CacheReader(self.cache, self.product, camera=self.camera if copy else 0)
+        size, seeds = BATCH_SIZES.get(self.device.type, 16), (draw.seed for draw in draws)
+        samples, order = Samples(videos, reader), Draws(draws.copy, len(draws))
+        network, views = encoder.network.to(self.device).eval(), encoder.views.to(self.device)
+        for batch in new_loader(samples, order, size, self.workers, self.device):
+            batch = {name: values.to(self.device) for name, values in batch.items()}
+            with torch.no_grad(), full_precision(self.device):
+                images = self._augmented(views, batch, seeds) if copy else views(batch)["image"]
+                rows = _encode(network, images, size)
+            yield from rows
+
+    def _augmented(self, views: Views, batch: Batch, seeds: Iterator[int]) -> Tensor:
+        """Each item has its own seed, so that its copies are the same whichever run asks first."""
+        images, augmentation = [], self.augmentation.to(self.device)
+        for k in range(len(batch["video"])):
+            with seeded(next(seeds)):
+                images.append(views({n: v[k : k + 1] for n, v in batch.items()}, augmentation))
+        return torch.cat([each["image"] for each in images])
+
+
+def _encode(network: nn.Module, images: Tensor, size: int) -> np.ndarray:
+    """(B, K, 3, H, W) -> (B, K, D). Every batch is padded to `size`, as rounding depends on it."""
+    padded = torch.cat([images, images.new_zeros(size - len(images), *images.shape[1:])])
+    features = network(padded.flatten(0, -4))
+    return features.reshape(size, -1, features.shape[-1])[: len(images)].cpu().numpy()
+
+
+def _describe(*modules: nn.Module) -> str:
+    """A hash of the modules' layers, code and weights."""
+    digest = hashlib.sha256(repr(modules).encode())
+    for module in modules:
+        for weight in module.state_dict().values():
+            digest.update(weight.cpu().numpy().tobytes())
+    sources = {type(layer).__module__ for module in modules for layer in module.modules()}
+    return digest_of(digest.hexdigest(), code_hashes(sources))

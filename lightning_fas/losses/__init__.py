@@ -1,1 +1,0 @@
-"""Losses: plain torch, no Lightning."""

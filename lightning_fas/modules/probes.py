@@ -1,0 +1,88 @@
+"""A model seen as functions of one picture each, which is the form that captum explains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from data_modules.transforms.synthesis import BlendViews
+from data_modules.transforms.views import Batch, denormalise
+from lightning_fas.modules.scoring import ScoringModule
+
+HIGH_RANGE = 2.0
+"""High frequencies of this size are drawn white, or black if negative."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One branch, or one alpha, with the rest of the model's input held as it is."""
+
+    name: str
+    image: Tensor
+    """(1, C, H, W): what `network` was given."""
+    picture: np.ndarray
+    """(H, W, 3) in 0–1: the same for the eye."""
+    network: nn.Module
+    """(N, C, H, W) variations of `image` -> (N,) scores; higher is live."""
+
+
+class TokenMap(nn.Identity):
+    """Marks a transformer's patch tokens, laid out as (B, C, h, w), as a feature map."""
+
+
+@torch.no_grad()
+def probes_of(model: Any, batch: Batch, step: int = 0) -> list[Probe]:
+    """Probes of the one sample in `batch`. If it is a window, they explain the score at `step`."""
+    owner = next(kind for kind in type(model).__mro__ if "explanation_probes" in vars(kind))
+    # A subclass with a forward of its own may use the parts in another way.
+    if type(model).forward is not getattr(owner, "forward", None):
+        return whole_model_probes(model, batch, step)
+    return model.explanation_probes(batch, step)
+
+
+def as_picture(values: Tensor) -> np.ndarray:
+    """(1 or 3, H, W) -> (H, W, 3), clipped to 0–1."""
+    return values.detach().expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1).cpu().numpy()
+
+
+def view_picture(name: str, view: Tensor) -> np.ndarray:
+    """A (C, H, W) frequency view or depth map, on a scale that is the same for all."""
+    if name == "high":
+        return as_picture(0.5 + view / (2 * HIGH_RANGE))
+    if name == "depth":
+        return as_picture(view)
+    return as_picture(denormalise(view))
+
+
+def whole_model_probes(model: ScoringModule, batch: Batch, step: int) -> list[Probe]:
+    window, views = (step,) if "length" in batch else (), model.inputs.views
+    places: dict[str, tuple[int, ...]] = {"whole model": window}
+    if isinstance(views, BlendViews):
+        places = {f"α = {alpha:g}": (*window, k) for k, alpha in enumerate(views.blend.alphas)}
+    pictures = {name: batch["picture"][0][place] for name, place in places.items()}
+    return [
+        Probe(name, picture[None], as_picture(picture), _Whole(model, batch, places[name], window))
+        for name, picture in pictures.items()
+    ]
+
+
+class _Whole(nn.Module):
+    """Runs any model, with every view derived anew from a changed picture."""
+
+    def __init__(
+        self,
+        model: ScoringModule,
+        batch: Batch,
+        place: tuple[int, ...],
+        step: tuple[int, ...],
+    ) -> None:
+        super().__init__()
+        self.model, self.batch, self.place, self.step = model, batch, place, step
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        batch = {name: v.expand(len(pictures), *v.shape[1:]) for name, v in self.batch.items()}
+        changed = batch["picture"].clone()
+        changed.movedim(0, -4)[self.place] = pictures
+        return self.model(batch | self.model.inputs.views.derive(changed)).logits[:, *self.step]
