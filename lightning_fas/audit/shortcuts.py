@@ -48,7 +48,7 @@ def separations(profiles: Sequence[Profile]) -> dict[str, Separation]:
         name: Scores(np.array([profile.measures[name] for profile in profiles], float), is_live)
         for name in MEASURES
     }
-    return {name: _separation(each) for name, each in scores.items() if each.has_both_classes}
+    return {name: _separation(s.scored_only) for name, s in scores.items() if s.has_both_classes}
 
 
 def _separation(scores: Scores) -> Separation:

@@ -5,8 +5,8 @@ from lightning_fas.cli import command_parser
 from lightning_fas.evaluation.breakdown import break_down, breakdown_table
 from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
-from lightning_fas.evaluation.score_files import read_scores
-from lightning_fas.evaluation.summary import describe, to_json
+from lightning_fas.evaluation.score_files import read_scores, refuse_shared_videos
+from lightning_fas.evaluation.summary import describe, to_json, warn_of_doubts
 
 
 def main(args: list[str]) -> None:
@@ -19,6 +19,8 @@ def main(args: list[str]) -> None:
     dev, test = read_scores(options.dev), read_scores(options.test)
     if not dev.scores.has_both_classes:
         raise InputError(f"{options.dev} needs both live and attack scores to set a threshold.")
+    refuse_shared_videos(dev, test)
+    warn_of_doubts(dev.scores, test.scores)
     figures = summarise(dev.scores, test.scores, dev.scores.eer_threshold)
     figures["simulated"] = dev.simulated or test.simulated
     figures["intervals"] = intervals([(test, figures["threshold"])])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from data_modules.catalog.records import LABELS
 from data_modules.errors import InputError
 from data_modules.storage.csv_files import column_key
 from lightning_fas.evaluation.metrics import Scores, counts, rates
@@ -30,13 +31,13 @@ def break_down(file: ScoreFile, column: str, threshold: float) -> dict[str, dict
 
 
 def breakdown_table(column: str, groups: dict[str, dict[str, Any]]) -> Table:
+    shown = ("bpcer", "apcer", "hter", "auc", "bpnrr", "apnrr")
     rows = [
         [
             value or "(empty)",
-            *(str(figures[key]) for key in ("scored_live", "scored_attack")),
-            f"{figures['unscored_live']} / {figures['unscored_attack']}",
-            *(percent(figures[key]) for key in ("bpcer", "apcer", "hter", "auc")),
+            *(str(figures[f"scored_{label}"] + figures[f"unscored_{label}"]) for label in LABELS),
+            *(percent(figures[key]) for key in shown),
         ]
         for value, figures in groups.items()
     ]
-    return Table([column, "Live", "Attacks", "Unscored", "BPCER", "APCER", "HTER", "AUC"], rows)
+    return Table([column, "Live", "Attacks", *map(str.upper, shown)], rows)

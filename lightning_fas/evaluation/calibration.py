@@ -11,8 +11,8 @@ from scipy.stats import beta
 
 from data_modules.catalog.records import LIVE
 from data_modules.errors import InputError
-from lightning_fas.evaluation.metrics import Scores, counts
-from lightning_fas.evaluation.summary import percent
+from lightning_fas.evaluation.metrics import Scores, counts, rates
+from lightning_fas.evaluation.summary import RATES, percent
 
 CONFIDENCE = 0.95
 
@@ -46,15 +46,14 @@ def calibrate(scores: Scores, target: Target) -> dict[str, Any]:
     """The threshold, its rates on `scores`, and the counts behind them, as plain values."""
     _require_support(scores, target)
     threshold = _threshold(scores, target)
-    attacks = scores.attacks_by_type.items()
+    accepted, figures = scores.values >= threshold, rates(scores, threshold)  # NaN is not accepted.
     return {
         "metric": target.metric,
         "target": target.rate,
         "threshold": threshold,
-        "apcer": float(scores.apcer(threshold)),
-        "bpcer": float(scores.frr(threshold)),
-        "accepted": {name: _tally(values >= threshold) for name, values in attacks},
-        "rejected": {LIVE: _tally(scores.live < threshold)},
+        **{key: figures[key] for key in ("apcer", "bpcer", "apnrr", "bpnrr")},
+        "accepted": {name: _tally(accepted[mask]) for name, mask in scores.attack_masks.items()},
+        "rejected": {LIVE: _tally(~accepted[scores.is_live])},
         **counts(scores),
     }
 
@@ -63,28 +62,35 @@ def _require_support(scores: Scores, target: Target) -> None:
     """With fewer than 1/rate videos one error is already too many, so the rate cannot be seen."""
     if not scores.has_both_classes:
         raise InputError("Calibration needs both live and attack videos that could be scored.")
-    by_type = target.metric == "apcer"
-    groups = scores.attacks_by_type if by_type else {LIVE: scores.live}
-    if short := [f"{len(v)} {name}" for name, v in groups.items() if 1 / len(v) > target.rate]:
-        smallest = min(map(len, groups.values()))
+    by_type, lives = target.metric == "apcer", int(scores.is_live.sum())
+    if not by_type and (least := scores.frr(-math.inf)) > target.rate:
+        raise InputError(
+            f"No threshold gives {target}: {lives - len(scores.live)} of {lives} live videos have "
+            f"no score, and are never accepted. Ask for {math.ceil(1000 * least) / 10:g}% or more, "
+            "or give videos in which the face can be found."
+        )
+    few_live = {LIVE: lives} if 1 / lives > target.rate else {}
+    if short := scores.too_few_attacks(target.rate) if by_type else few_live:
+        smallest = min(short.values())
         higher = f"Ask for {math.ceil(1000 / smallest) / 10:g}% or more, or give" * (smallest > 1)
         raise InputError(
-            f"{target} needs at least {np.ceil(1 / target.rate):.0f} scored "
-            f"{'videos of each attack type' if by_type else 'live videos'}, and there are "
-            f"{', '.join(short)}. {higher or 'Give'} more videos with --data.target."
+            f"{target} needs at least {np.ceil(1 / target.rate):.0f} "
+            f"{'scored videos of each attack type' if by_type else 'live videos'}, and there are "
+            f"{', '.join(f'{size} {name}' for name, size in short.items())}. "
+            f"{higher or 'Give'} more videos with --data.target."
         )
 
 
 def _threshold(scores: Scores, target: Target) -> float:
-    """Of those that meet the target: the fewest errors of the other kind, then of its own.
+    """The threshold that meets the target with the fewest errors of the other kind.
 
-    Errors that the target allows but that buy nothing are thus not made. Candidates lie midway
-    between scores, so separable scores give the middle of their gap.
+    Errors that the target allows but that buy nothing are not made. The scored attacks must meet
+    an APCER target by themselves, so that the unscored earn them no pass.
     """
-    candidates = np.append(scores.candidates, scores.apcer_threshold(0))
+    candidates = scores.candidates
     far, frr = scores.far(candidates), scores.frr(candidates)
     if target.metric == "apcer":
-        keys = (far, frr, scores.apcer(candidates) > target.rate)
+        keys = (far, frr, scores.scored_only.apcer(candidates) > target.rate)
     else:
         keys = (frr, far, frr > target.rate)
     return float(candidates[np.lexsort(keys)[0]])  # The last key counts most.
@@ -107,8 +113,7 @@ def describe_calibration(record: Mapping[str, Any]) -> str:
             share = f"{tally['errors']} of {tally['videos']}"
             bound = f"{CONFIDENCE:.0%} upper bound {percent(tally['upper_bound'])} %"
             lines.append(f"{f'  {name} {verb}':<36}{share:>10}   {bound}")
-    unscored = f"{record['unscored_live']} live, {record['unscored_attack']} attack"
-    lines.append(f"{'Unscored':<36}{unscored}")
-    if record["apcer"] == record["bpcer"] == 0:
+    lines += [f"{RATES[key]:<36}{percent(record[key]):>8} %" for key in ("apnrr", "bpnrr")]
+    if record["apcer"] == 0 and record["bpcer"] == record["bpnrr"]:
         lines.append("The scores are separable, so any target gives the middle of their gap.")
     return "\n".join(lines)

@@ -27,11 +27,11 @@ Interval = tuple[float, float]
 
 
 def subjects_of(file: ScoreFile) -> np.ndarray | None:
-    """Each row's subject as a number; None if some are not named or too few were scored."""
+    """Each row's subject as a number; None if some are not named or there are too few."""
     names = file.column("claimed_id")
     keys = np.char.add(np.char.add(file.column("dataset"), "\n"), names)
     numbers = np.unique(keys, return_inverse=True)[1]
-    enough = len(np.unique(numbers[file.scores.scored])) >= MIN_SUBJECTS
+    enough = len(np.unique(numbers)) >= MIN_SUBJECTS
     return numbers if enough and (names != "").all() and file.scores.has_both_classes else None
 
 
@@ -44,7 +44,7 @@ def intervals(runs: Sequence[Scored]) -> dict[str, Interval]:
     for metric, values in _mean_resamples(runs, subjects).items():
         rate, variance = values[0], np.nanvar(values[1:])
         size = rate * (1 - rate) / variance if variance > 1e-12 else count
-        size = min(size, runs[0][0].scores.scored.sum())
+        size = min(size, len(subjects))
         shift = _critical_value(count) ** 2 / size
         half = np.sqrt(shift * (rate * (1 - rate) + shift / 4))
         low, high = np.clip((rate + shift / 2 + np.array([-half, half])) / (1 + shift), 0, 1)
@@ -86,12 +86,10 @@ def _mean_resamples(runs: Sequence[Scored], subjects: np.ndarray) -> dict[str, n
 def _resample(
     scores: Scores, threshold: float, clusters: np.ndarray, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
-    def totals(members: np.ndarray, bins: np.ndarray, width: int) -> np.ndarray:
-        cells = clusters[members] * width + bins[members]
-        return weights @ np.bincount(cells, minlength=weights.shape[1] * width).reshape(-1, width)
-
     def shares(members: np.ndarray, bins: np.ndarray, width: int) -> np.ndarray:
-        counts = totals(members & scores.scored, bins, width)
+        cells = clusters[members] * width + bins[members]
+        by_cluster = np.bincount(cells, minlength=weights.shape[1] * width).reshape(-1, width)
+        counts = weights @ by_cluster
         return counts / counts.sum(axis=1, keepdims=True)
 
     live, accepted = scores.is_live, (scores.values >= threshold).astype(int)
@@ -100,12 +98,14 @@ def _resample(
     apcer = np.fmax.reduce(by_type)
     ranked = np.sort(scores.values[scores.scored])
     edges = np.unique(ranked[:: -(-len(ranked) // MAX_BINS)])
-    bins = np.searchsorted(edges, scores.values, "right") - 1
-    lives, attacks = (shares(members, bins, len(edges)) for members in (live, ~live))
-    rejected, passed = lives.cumsum(1) - lives, 1 - attacks.cumsum(1) + attacks
-    crossing = np.nan_to_num(np.abs(rejected - passed)).argmin(axis=1, keepdims=True)
+    bins = np.where(scores.scored, np.searchsorted(edges, scores.values, "right"), 0)
+    lives, attacks = (shares(members, bins, len(edges) + 1) for members in (live, ~live))
+    lives, attacks = lives[:, 1:], attacks[:, 1:]  # Bin 0 holds the videos without a score.
+    live_passed, passed = (np.cumsum(each[:, ::-1], axis=1)[:, ::-1] for each in (lives, attacks))
+    gap = live_passed / live_passed[:, :1] + passed / passed[:, :1] - 1  # Among scored videos.
+    crossing = np.nan_to_num(np.abs(gap)).argmin(axis=1, keepdims=True)
     auc = (lives * (1 - passed + attacks / 2)).sum(axis=1)
-    eer = np.take_along_axis(rejected + passed, crossing, axis=1)[:, 0] / 2
+    eer = np.take_along_axis(1 - live_passed + passed, crossing, axis=1)[:, 0] / 2
     auc[0], eer[0] = scores.auc, scores.eer
     rates = ((far + frr) / 2, apcer, frr, (apcer + frr) / 2, auc, eer)
     return dict(zip(METRICS, rates, strict=True))

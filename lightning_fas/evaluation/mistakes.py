@@ -11,7 +11,7 @@ from lightning_fas.evaluation.score_files import ScoreFile
 def worst_mistakes(file: ScoreFile, threshold: float, most: int = 8) -> list[dict[str, Any]]:
     """Up to `most` wrongly decided rows of each class, the furthest from the threshold first.
 
-    A video without a score got no decision, and is not among them.
+    A live video without a score is a mistake too, but has no picture, so it is not among them.
     """
     rejected = [row for row in file.rows if row["is_bonafide"] and row["score"] < threshold]
     accepted = [row for row in file.rows if not row["is_bonafide"] and row["score"] >= threshold]

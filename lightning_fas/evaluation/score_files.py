@@ -15,11 +15,12 @@ from data_modules.errors import InputError
 from data_modules.storage.csv_files import Row, format_rows, read_rows
 from data_modules.storage.files import write_text
 from data_modules.storage.spelling import folded, usual_spellings
-from lightning_fas.evaluation.metrics import Scores
+from lightning_fas.evaluation.metrics import Scores, counts
 
 COLUMNS = ("claimed_id", "test_label", "is_bonafide", "attack_type", "score")
 OUR_COLUMNS = ("dataset", "reason", "simulated")
 KNOWN = {*COLUMNS, *OUR_COLUMNS, "video_key"}
+NAME_COLUMNS = ("video_key", "test_label", "path", "filename")
 NO_SCORE = ("", "NA", "N/A", "#N/A")
 """How pandas, R and spreadsheets save NaN."""
 
@@ -76,6 +77,38 @@ def read_scores(path: Path) -> ScoreFile:
     if not rows:
         raise InputError(f"{path} holds no scores.")
     return ScoreFile(rows)
+
+
+def refuse_shared_videos(dev: ScoreFile, test: ScoreFile) -> None:
+    """A threshold flatters the videos that set it, so the two files must not share any."""
+    filled = {name for name in dev.columns if any(dev.column(name)) and any(test.column(name))}
+    if column := next((name for name in NAME_COLUMNS if name in filled), None):
+        keys = [column, "is_bonafide", *filled & {"dataset", "claimed_id"}]
+        a, b = ({tuple(map(r.get, keys)): r["score"] for r in file.rows} for file in (dev, test))
+        shared = [key for key in a if key in b and key[0]]
+        # Labels such as 1, 2, 3 may start again in each set, so they need equal scores too.
+        is_file = any(set("./") & set(str(key[0])) for key in shared)
+        if is_file or (shared and _equal([a[key] for key in shared], [b[key] for key in shared])):
+            raise InputError(
+                f"The dev and test files share {len(shared)} video(s), such as '{shared[0][0]}'. "
+                "Give the scores of different videos, or a dataset column if these do differ."
+            )
+    elif _same_scores(dev, test):
+        raise InputError(
+            "The dev and test files hold the same scores. Give those of different videos."
+        )
+
+
+def _same_scores(dev: ScoreFile, test: ScoreFile) -> bool:
+    """In any order. Two scores in files of different layouts may agree by chance."""
+    a, b = dev.scores, test.scores
+    alike = _equal(a.live, b.live) and _equal(a.attacks, b.attacks) and counts(a) == counts(b)
+    return alike and (len(a.values) > 2 or dev.columns == test.columns)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    """Up to the rounding of a spreadsheet."""
+    return len(a) == len(b) and np.allclose(a, b, equal_nan=True)
 
 
 def _score(row: Row) -> float:

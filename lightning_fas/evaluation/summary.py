@@ -1,10 +1,17 @@
 """One set of figures, for people and for programs."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
 
+from lightning_fas.evaluation.metrics import Scores
+
+log = logging.getLogger(__name__)
+
+FEWEST_DEV = 10
+"""With fewer scores in a class, a single video moves its error rate by over ten points."""
 SIMULATED_NOTICE = "Simulated data: these figures show that the pipeline works, and nothing more."
 RATES = {
     "hter": "HTER, at the model's threshold",
@@ -13,12 +20,30 @@ RATES = {
     "bpcer": "BPCER",
     "acer": "ACER",
     "auc": "AUC",
+    "apnrr": "APNRR, attacks without a score",
+    "bpnrr": "BPNRR, live videos without a score",
     "bpcer_at_apcer_10": "BPCER at dev APCER 10%",
     "bpcer_at_apcer_5": "BPCER at dev APCER 5%",
     "bpcer_at_apcer_1": "BPCER at dev APCER 1%",
     "target_tpr_at_fpr_1": "TPR at the target's FPR 1%",
     "dev_eer": "EER on dev",
 }
+
+
+def warn_of_doubts(dev: Scores, test: Scores) -> None:
+    """Log a warning if dev is too small for a threshold, or if the labels seem to be swapped."""
+    if min(len(dev.live), len(dev.attacks)) < FEWEST_DEV:
+        log.warning(
+            f"The dev set is too small for a reliable threshold: it has {len(dev.live)} live and "
+            f"{len(dev.attacks)} attack scores. Give it at least {FEWEST_DEV} of each, or set the "
+            "model's threshold on more videos with calibrate --data.target."
+        )
+    for name, scores in (("dev", dev), ("test", test)):
+        if scores.scored_only.auc < 0.5:  # Missing scores lower the AUC too, and are no such sign.
+            log.warning(
+                f"AUC is under 0.5 on the {name} set: the labels may be swapped in the sources or "
+                "the target. Check them, and that a higher score means live."
+            )
 
 
 def is_missing(rate: float | None) -> bool:
@@ -42,16 +67,19 @@ def to_json(figures: Mapping[str, Any]) -> str:
 def describe(figures: Mapping[str, Any]) -> str:
     """The figures as aligned lines, in percent."""
     bounds = figures.get("intervals", {})
-    rates = [(title, figures.get(key), bounds.get(key)) for key, title in RATES.items()]
-    rates += [(f"Accepted of {t}", r, None) for t, r in figures.get("apcer_by_type", {}).items()]
+    remarks = {key: f"95% interval {interval(*bound)}" for key, bound in bounds.items()}
+    rates = [(title, figures.get(key), remarks.get(key, "")) for key, title in RATES.items()]
+    for name, videos in figures.get("videos_by_type", {}).items():
+        rate, unscored = figures["apcer_by_type"][name], figures["apnrr_by_type"][name]
+        remark = f"{rate * videos:.0f} of {videos}; {unscored * videos:.0f} without a score"
+        rates.append((f"Attacks accepted: {name}", rate, remark))
     for name, part in figures.get("base_models", {}).items():
-        rates.append((f"HTER of {name} alone", part["hter"], None))
+        rates.append((f"HTER of {name} alone", part["hter"], ""))
     lines = [SIMULATED_NOTICE] if figures.get("simulated") else []
     lines.append(f"{'Threshold':<36}{figures['threshold']:8.4f}")
-    for title, rate, bound in rates:
+    for title, rate, remark in rates:
         if not is_missing(rate):
-            spread = f"   95% interval {interval(*bound)}" if bound else ""
-            lines.append(f"{title:<36}{percent(rate):>8} %{spread}")
+            lines.append(f"{title:<36}{percent(rate):>8} %   {remark}".rstrip())
     for state in ("scored", "unscored"):
         if figures.get(f"{state}_live") is not None:
             counts = f"{figures[f'{state}_live']} live, {figures[f'{state}_attack']} attack"

@@ -13,7 +13,10 @@ from lightning_fas.reporting.figures.tsne import FEWEST_VIDEOS, embedding_map, t
 from lightning_fas.reporting.page import Chart
 from lightning_fas.runs.saved import SavedRun
 
-MARKED = "A marker shows where the threshold from dev falls."
+MARKED = (
+    "A marker shows where the threshold from dev falls. A curve ends early if some videos have no "
+    "score, as no threshold accepts them."
+)
 
 
 def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> list[Chart | str]:

@@ -1,5 +1,6 @@
 """What a report says about a run in words and numbers."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from lightning_fas.evaluation.summary import RATES, interval, is_missing, percen
 from lightning_fas.evaluation.tables import Table
 from lightning_fas.runs.saved import SavedRun
 
-MOST_UNUSABLE = 200
+MOST_UNSCORED, MOST_UNUSABLE = 8, 200
 
 
 def figures_of(run: SavedRun) -> Mapping[str, Any]:
@@ -50,24 +51,29 @@ def _counts(figures: Mapping[str, Any]) -> str:
         ", ".join(f"{figures[f'{state}_{label}']} {label}" for label in LABELS)
         for state in ("scored", "unscored")
     )
-    return f"Scored: {scored}. Unscored, and left out of every rate: {unscored}."
+    return f"Scored: {scored}. Without a score, and so not accepted: {unscored}."
 
 
 def mistakes_table(run: SavedRun) -> Table:
+    """Live videos without a score come last, so that they crowd out no other mistake."""
+    unscored = [row for row in run.scored.rows if row["is_bonafide"] and math.isnan(row["score"])]
     rows = [
         [
             "/".join(filter(None, (row.get("dataset"), row.get("test_label")))),
             LIVE if row["is_bonafide"] else ATTACK,
             row.get("attack_type", ""),
             row.get("claimed_id", ""),
-            f"{row['score']:.3f}",
-            f"{row['score'] - run.threshold:+.3f}",
+            *_score_cells(row["score"], run.threshold),
         ]
-        for row in worst_mistakes(run.scored, run.threshold)
+        for row in (*worst_mistakes(run.scored, run.threshold), *unscored[:MOST_UNSCORED])
     ]
     header = ["Worst mistakes", "Truth", "Attack type", "Subject", "Score", "Past threshold"]
-    notes = [] if rows else [f"No scored {run.split} video was decided wrongly."]
+    notes = [] if rows else [f"No {run.split} video was decided wrongly."]
     return Table(header, rows, notes, labels=4)
+
+
+def _score_cells(score: float, threshold: float) -> list[str]:
+    return ["none", "–"] if math.isnan(score) else [f"{score:.3f}", f"{score - threshold:+.3f}"]
 
 
 def unusable_table(run: SavedRun) -> Table:

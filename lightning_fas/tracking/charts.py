@@ -51,7 +51,7 @@ def log_table(run: Any, key: str, table: Table) -> None:
 
 def _curves(test: Scores) -> dict[str, Any]:
     step = -(-len(test.candidates) // MAX_POINTS)
-    thresholds = np.append(test.candidates[::step], np.inf)[::-1]
+    thresholds = np.append(test.candidates[:-1:step], test.candidates[-1])[::-1]
     far, frr = test.far(thresholds), test.frr(thresholds)
     edges = np.histogram_bin_edges(test.values[test.scored], BINS)
     centres = (edges[:-1] + edges[1:]) / 2

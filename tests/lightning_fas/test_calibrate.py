@@ -21,15 +21,34 @@ OVERLAPPING = scores(live=[2, 4, 6, 8, np.nan], print=[-9, -8, -7, -6], replay=[
 
 
 @pytest.mark.parametrize(
-    ("metric", "threshold", "accepted", "rejected"), [("apcer", 5.5, 1, 2), ("bpcer", 3.5, 2, 1)]
+    ("target", "threshold", "accepted", "rejected"),
+    [(Target("apcer", 0.25), 5.5, 1, 3), (Target("bpcer", 0.4), 3.5, 2, 2)],
 )
-def test_the_target_is_met_at_the_least_cost(metric, threshold, accepted, rejected):
-    record = calibrate(OVERLAPPING, Target(metric, 0.25))
+def test_the_target_is_met_at_the_least_cost(target, threshold, accepted, rejected):
+    record = calibrate(OVERLAPPING, target)
     assert (record["threshold"], record["unscored_live"]) == (threshold, 1)
-    assert (record["apcer"], record["bpcer"]) == (accepted / 4, rejected / 4)
+    assert (record["apcer"], record["bpcer"]) == (accepted / 4, rejected / 5)
     assert record["accepted"]["replay"]["errors"] == accepted
     assert record["accepted"]["print"]["upper_bound"] == pytest.approx(1 - 0.05**0.25)
-    assert f"{rejected} of 4" in describe_calibration(record)
+    assert f"{rejected} of 5" in describe_calibration(record)
+
+
+@pytest.mark.parametrize("target", [Target("apcer", 0.5), Target("bpcer", 0.75)])
+def test_a_video_without_a_score_is_not_accepted(target):
+    record = calibrate(scores(live=[1, *[np.nan] * 3], print=[-1, -2], mask=[np.nan] * 2), target)
+    keys = ("threshold", "apcer", "bpcer", "apnrr", "bpnrr")
+    assert [record[key] for key in keys] == [0, 0, 0.75, 0.5, 0.75]
+    assert "mask accepted 0 of 2" in " ".join(describe_calibration(record).split())
+
+
+def test_a_bpcer_below_the_share_of_unscored_live_videos_is_refused():
+    with pytest.raises(InputError, match=r"3 of 4 live videos have no score.* Ask for 75%"):
+        calibrate(scores(live=[1, *[np.nan] * 3], print=[-1]), Target("bpcer", 0.5))
+
+
+def test_unscored_attacks_earn_the_others_no_pass():
+    mostly_lost = scores(live=[1, 9], print=[2, 3, 4, 5, *[np.nan] * 96])
+    assert calibrate(mostly_lost, Target("apcer", 0.25))["threshold"] == 7
 
 
 @pytest.mark.parametrize("metric", ["apcer", "bpcer"])
@@ -48,7 +67,7 @@ def test_every_attack_type_must_support_the_rate():
     few = scores(live=range(99), print=range(100), replay=range(99))
     with pytest.raises(InputError, match=r"100 scored videos of each .* 99 replay\. Ask for 1.1%"):
         calibrate(few, Target("apcer", 0.01))
-    with pytest.raises(InputError, match="100 scored live videos"):
+    with pytest.raises(InputError, match="100 live videos"):
         calibrate(few, Target("bpcer", 0.01))
     assert calibrate(scores(live=range(100), print=[50]), Target("bpcer", 0.01))["bpcer"] == 0
 

@@ -34,6 +34,21 @@ def test_intervals_cover_the_truth_about_95_times_in_100(subjects, separation):
     assert 0.925 <= np.mean(list(coverage.values())) <= 0.975, coverage
 
 
+def test_intervals_cover_the_truth_when_videos_have_no_score():
+    chance, error, kept = np.random.default_rng(0), ndtr(-1.0), 0.7
+    apcer, bpcer = kept * error, 1 - kept + kept * error
+    truth = dict.fromkeys(["hter", "acer", "target_eer"], (apcer + bpcer) / 2)
+    truth |= {"apcer": apcer, "bpcer": bpcer, "auc": kept * (1 - kept + kept * ndtr(2**0.5))}
+    found = []
+    for _ in range(TRIALS // 2):
+        [file] = simulate(chance, 20, [1.0])
+        rows = [row if chance.random() < kept else row | {"score": np.nan} for row in file.rows]
+        found.append(intervals([(ScoreFile(rows), 0)]))
+    coverage = {m: np.mean([b[m][0] <= v <= b[m][1] for b in found]) for m, v in truth.items()}
+    assert min(coverage.values()) >= 0.9, coverage
+    assert np.mean([b["hter"][1] - b["hter"][0] for b in found]) < 0.2
+
+
 def test_paired_intervals_cover_the_true_difference():
     chance, truth = np.random.default_rng(0), ndtr(-1.0) - ndtr(-1.3)
     pairs = (simulate(chance, 20, [1.0, 1.3]) for _ in range(TRIALS // 2))

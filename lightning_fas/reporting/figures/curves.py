@@ -64,7 +64,7 @@ def _deviate(rate: np.ndarray) -> np.ndarray:
 def _draw(axes: Axes, curves: Sequence[Curve], place: Callable[..., tuple[Any, Any]]) -> None:
     for label, scores, threshold, number in curves:
         # The run's threshold is a point of the curve, so its marker is on the line and the legend.
-        limits = np.unique([*scores.candidates, threshold, np.inf])
+        limits = np.unique([*scores.candidates, threshold])
         axes.plot(
             *place(scores.far(limits), scores.frr(limits)),
             label=plain(label),

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lightning_fas.evaluation.metrics import Scores
+from lightning_fas.evaluation.metrics import Scores, counts
 from lightning_fas.reporting.figures import style
 from lightning_fas.reporting.figures.style import (
     add_legend,
@@ -55,11 +55,15 @@ def _edges(span: list[float], threshold: float, bins: int) -> np.ndarray:
 
 
 def _draw_scores(axes: Axes, scores: Scores, threshold: float, edges: np.ndarray) -> None:
-    classes = (("Live", scores.live, LIVE_LOOK), ("Attack", scores.attacks, ATTACK_LOOK))
-    for name, values, look in classes:
-        if len(values):
-            shares = 100 * np.histogram(values, edges)[0] / len(values)
+    classes = (("Live", scores.is_live, LIVE_LOOK), ("Attack", ~scores.is_live, ATTACK_LOOK))
+    for name, members, look in classes:
+        if members.any():
+            heights = np.histogram(scores.values[members & scores.scored], edges)[0]
+            shares = 100 * heights / members.sum()
             axes.stairs(shares, edges, fill=True, linewidth=0.9, label=name, **look)
+    if not scores.scored.all():
+        unscored = "No score: {unscored_live} live, {unscored_attack} attack"
+        axes.set_xlabel(unscored.format(**counts(scores)), color=style.GREY, loc="left")
     axes.axvline(threshold, color=style.BLACK, linestyle="--", label="Threshold, set on dev")
     axes.set_xlim(edges[0], edges[-1])
 
@@ -79,9 +83,9 @@ def errors_figure(panels: Panels) -> Figure:
 def _draw_errors(axes: Axes, scores: Scores, threshold: float, letters: int) -> None:
     rates = scores.apcer_by_type(threshold)
     worst = sorted(rates, key=lambda name: -rates[name])[:MOST_TYPES]
-    bars = [(t, rates[t], len(scores.attacks_by_type[t]), ATTACK_LOOK) for t in rates if t in worst]
-    if len(scores.live):
-        bars.insert(0, ("live", scores.frr(threshold), len(scores.live), LIVE_LOOK))
+    bars = [(t, rates[t], len(scores.by_type[t].values), ATTACK_LOOK) for t in rates if t in worst]
+    if lives := int(scores.is_live.sum()):
+        bars.insert(0, ("live", scores.frr(threshold), lives, LIVE_LOOK))
     for place, (_, rate, count, look) in enumerate(bars):
         bar = axes.barh(place, 100 * rate, height=0.65, **look)
         inside = rate > 0.6
