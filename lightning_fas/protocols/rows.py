@@ -1,4 +1,4 @@
-"""A grid's outcomes as the rows of its table."""
+"""A grid's runs as the rows of its table."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -7,21 +7,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lightning_fas.evaluation.intervals import METRICS, Scored, difference_intervals, intervals
-from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.protocols.published import published_figure
-from lightning_fas.protocols.runner import Outcome
-from lightning_fas.runs.folder import TEST_SCORES
+from lightning_fas.runs.saved import SavedCell, SavedGrid
 
 T = TypeVar("T")
 Row = dict[str, Any]
 
 COUNTS = ("unscored_live", "unscored_attack")
+NON_RESPONSE = ("apnrr", "bpnrr")
 COLUMNS = (
     *("recipe", "cell", "sources", "target", "seeds", "threshold", *METRICS, *COUNTS),
     *("status", "simulated"),
     *(f"{metric}_{part}" for metric in METRICS for part in ("std", "low", "high")),
     *(f"published_{part}" for part in ("metric", "value", "threshold", "source")),
-    "version",
+    *("version", *NON_RESPONSE),
 )
 DIFFERENCE_COLUMNS = (
     *("recipe", "baseline", "cell", "simulated"),
@@ -36,35 +35,31 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _by_cell(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
-    return grouped(outcomes, lambda outcome: (outcome.run.recipe, outcome.run.cell.name))
-
-
-def cell_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+def cell_rows(grid: SavedGrid) -> list[Row]:
     """One row for each recipe and cell: the mean and deviation over seeds, and the interval."""
-    return [_cell_row(seeds) for seeds in _by_cell(outcomes)]
+    return [_cell_row(cell) for cell in grid.cells]
 
 
-def _cell_row(seeds: Sequence[Outcome]) -> Row:
-    run, results = seeds[0].run, [seed.result for seed in seeds if seed.result]
+def _cell_row(cell: SavedCell) -> Row:
+    results = [run.result for run in cell.runs]
     row = {
-        "recipe": run.recipe,
-        "cell": run.cell.name,
-        "group": run.cell.group,
-        "sources": " ".join(results[0]["sources"] if results else run.cell.sources),
-        "target": results[0]["target"] if results else run.cell.target,
-        "seeds": len(seeds),
+        "recipe": cell.recipe,
+        "cell": cell.name,
+        "group": cell.group,
+        "sources": " ".join(results[0]["sources"] if results else cell.sources),
+        "target": results[0]["target"] if results else cell.target,
+        "seeds": len(cell.runs) + len(cell.failures),
         "status": "ok",
     }
     # A mean over the seeds that happened to finish would flatter a recipe that diverges.
-    if failed := next((seed for seed in seeds if not seed.result), None):
-        return row | {"status": f"failed: {(failed.error or 'not run').splitlines()[0]}"}
+    if error := next(iter(cell.failures.values()), None):
+        return row | {"status": f"failed: {error.splitlines()[0]}"}
     row |= _spread(results, ("threshold", *METRICS))
-    row |= {key: results[0][key] for key in (*COUNTS, "simulated")}
+    row |= {key: results[0][key] for key in (*COUNTS, *NON_RESPONSE, "simulated")}
     row["version"] = " ".join(sorted({result["versions"]["lightning-fas"] for result in results}))
-    row |= _bounds(intervals(_scored(seeds)))
-    for prefix, name in (("published", run.cell.name), ("group_published", run.cell.group)):
-        if figure := published_figure(run.recipe, name, results[0]):
+    row |= _bounds(intervals(_scored(cell)))
+    for prefix, name in (("published", cell.name), ("group_published", cell.group)):
+        if figure := published_figure(cell.recipe, name, results[0]):
             row |= {f"{prefix}_{part}": value for part, value in figure._asdict().items()}
     return row
 
@@ -75,46 +70,43 @@ def summary_rows(rows: Sequence[Row]) -> list[Row]:
     groups = grouped([row for row in rows if row["group"]], lambda row: row["group"])
     for members in groups or [list(rows)]:
         if len(members) > 1 and all(row["status"] == "ok" for row in members):
-            first, figures = members[0], _spread(members, METRICS)
+            first, figures = members[0], _spread(members, (*METRICS, *NON_RESPONSE))
             row = {"recipe": first["recipe"], "cell": first["group"] or "mean", "status": "ok"}
             if first["group"]:
                 row |= {k[6:]: value for k, value in first.items() if k[:6] == "group_"} | figures
-            summaries.append(row | {metric: figures[metric] for metric in METRICS})
+            summaries.append(
+                row | {metric: figures[metric] for metric in (*METRICS, *NON_RESPONSE)}
+            )
     return summaries
 
 
-def difference_rows(outcomes: Sequence[Outcome], baseline: str) -> list[Row]:
-    """Each other recipe minus `baseline`, cell by cell, paired by subject."""
-    cells = [seeds for seeds in _by_cell(outcomes) if all(seed.result for seed in seeds)]
-    bases = {seeds[0].run.cell.name: seeds for seeds in cells if seeds[0].run.recipe == baseline}
+def difference_rows(grid: SavedGrid) -> list[Row]:
+    """Each other recipe minus the grid's baseline, cell by cell, paired by subject."""
+    cells = [cell for cell in grid.cells if not cell.failures]
+    bases = {cell.name: cell for cell in cells if cell.recipe == grid.baseline}
     rows = []
-    for seeds in cells:
-        run = seeds[0].run
-        if run.recipe == baseline or not (base := bases.get(run.cell.name)):
+    for cell in cells:
+        if cell.recipe == grid.baseline or not (base := bases.get(cell.name)):
             continue
-        a, b = ([seed.result or {} for seed in side] for side in (seeds, base))
-        row = {"recipe": run.recipe, "baseline": baseline, "cell": run.cell.name}
+        a, b = ([run.result for run in side.runs] for side in (cell, base))
+        row = {"recipe": cell.recipe, "baseline": base.recipe, "cell": cell.name}
         row |= {
             metric: _spread(a, METRICS)[metric] - _spread(b, METRICS)[metric] for metric in METRICS
         }
         if a[0]["scored_videos"] == b[0]["scored_videos"]:
-            row |= _bounds(difference_intervals(_scored(seeds), _scored(base)))
+            row |= _bounds(difference_intervals(_scored(cell), _scored(base)))
         rows.append(row | {"simulated": a[0]["simulated"]})
     return rows
 
 
-def _scored(seeds: Sequence[Outcome]) -> list[Scored]:
-    return [
-        (read_scores(seed.run.config.run_dir / TEST_SCORES), seed.result["threshold"])
-        for seed in seeds
-        if seed.result
-    ]
+def _scored(cell: SavedCell) -> list[Scored]:
+    return [(run.scored, run.threshold) for run in cell.runs]
 
 
 def _spread(results: Sequence[Row], keys: Sequence[str]) -> Row:
     row = {}
     for key in keys:
-        values = np.array([result[key] for result in results], dtype=float)
+        values = np.array([result.get(key) for result in results], dtype=float)
         row[key] = float(values.mean())
         if len(values) > 1:
             row[f"{key}_std"] = float(values.std(ddof=1))

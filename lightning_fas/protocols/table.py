@@ -1,9 +1,9 @@
 """A grid's table: CSV in fractions for programs, Markdown and LaTeX in percent for people."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_modules.storage.csv_files import format_rows
 from data_modules.storage.files import write_text
@@ -19,19 +19,22 @@ from lightning_fas.evaluation.summary import (
 from lightning_fas.evaluation.tables import Table
 from lightning_fas.protocols.rows import (
     COLUMNS,
-    COUNTS,
     DIFFERENCE_COLUMNS,
+    NON_RESPONSE,
     Row,
     cell_rows,
     difference_rows,
     grouped,
     summary_rows,
 )
-from lightning_fas.protocols.runner import Outcome
 from lightning_fas.runs.folder import FORMAT_VERSION
+from lightning_fas.runs.saved import RUNS, read_grid
 from lightning_fas.tracking.charts import log_table
 from lightning_fas.tracking.session import WandbSettings, open_session
-from lightning_fas.training.config import Config
+
+if TYPE_CHECKING:  # These import torch, and the report draws the tables without it.
+    from lightning_fas.protocols.runner import Outcome
+    from lightning_fas.training.config import Config
 
 TITLES = {
     "hter": "HTER",
@@ -43,7 +46,7 @@ TITLES = {
 }
 THRESHOLDS = (
     "Percent. HTER, APCER, BPCER and ACER use the threshold from the sources' dev data. Target EER "
-    "uses the target's own, as most published HTERs do."
+    "uses the target's own, as most published HTERs do. A video without a score is not accepted."
 )
 INTERVALS = (
     f"Intervals are 95%, by bootstrap over the target's subjects, if it has {MIN_SUBJECTS} or more."
@@ -51,32 +54,36 @@ INTERVALS = (
 
 
 def write_tables(
-    outcomes: Sequence[Outcome], folder: Path, baseline: str | None = None
+    outcomes: Sequence["Outcome"], folder: Path, baseline: str | None = None
 ) -> list[Table]:
     """Write table.*, with a `baseline` differences.*, and runs.json, which lists the grid."""
-    rows = cell_rows(outcomes)
-    tables = [_write(folder / "table", COLUMNS, rows, results_table(rows))]
-    for suffix in ("csv", "md", "tex"):  # An earlier call's may be of other models.
-        (folder / f"differences.{suffix}").unlink(missing_ok=True)
-    if baseline:
-        rows = difference_rows(outcomes, baseline)
-        tables.append(_write(folder / "differences", DIFFERENCE_COLUMNS, rows, _differences(rows)))
     runs = [
         {
             "recipe": outcome.run.recipe,
             "cell": outcome.run.cell.name,
+            "group": outcome.run.cell.group,
+            "sources": outcome.run.cell.sources,
+            "target": outcome.run.cell.target,
             "seed": outcome.run.seed,
             "folder": outcome.run.config.run_dir.relative_to(folder).as_posix(),
             "error": outcome.error,
         }
         for outcome in outcomes
     ]
-    index = {"format_version": FORMAT_VERSION, "runs": runs, "tables": list(map(asdict, tables))}
-    write_text(folder / "runs.json", to_json(index))
+    listing = {"format_version": FORMAT_VERSION, "baseline": baseline, "runs": runs}
+    grid = read_grid(folder, listing)
+    rows = cell_rows(grid)
+    tables = [_write(folder / "table", COLUMNS, rows, results_table(rows))]
+    for suffix in ("csv", "md", "tex"):  # An earlier call's may be of other models.
+        (folder / f"differences.{suffix}").unlink(missing_ok=True)
+    if baseline:
+        rows = difference_rows(grid)
+        tables.append(_write(folder / "differences", DIFFERENCE_COLUMNS, rows, paired_table(rows)))
+    write_text(folder / RUNS, to_json(listing))
     return tables
 
 
-def mirror_tables(tables: Sequence[Table], config: Config, folder: Path) -> None:
+def mirror_tables(tables: Sequence[Table], config: "Config", folder: Path) -> None:
     """Log the tables as one more W&B run in the group of the grid's runs, like `config`'s."""
     if config.settings["trainer"]["logger"] is False:
         return
@@ -102,15 +109,15 @@ def results_table(rows: Sequence[Row]) -> Table:
         columns[title] = [_figure(row, metric) for row in shown]
         if metric == "hter":
             columns["HTER interval"] = [_interval(row, metric) for row in shown]
-    columns["Unscored live / attack"] = [
-        " / ".join(str(row[key]) for key in COUNTS) if any(map(row.get, COUNTS)) else ""
-        for row in shown
-    ]
+    if unscored := any(row.get(key) for row in rows for key in NON_RESPONSE):
+        columns |= {key.upper(): [percent(row.get(key)) for row in shown] for key in NON_RESPONSE}
     columns["Published (threshold)"] = [_published(row) for row in shown]
     if any(row.get("version", __version__) != __version__ for row in rows):
         columns["Version"] = [row.get("version", "") for row in shown]
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     notes = [*_notice(rows), THRESHOLDS, INTERVALS]
+    if unscored:
+        notes.append("APNRR and BPNRR are the shares of attacks and live videos without a score.")
     if any("hter_std" in row for row in shown):
         notes.append("± is the standard deviation over seeds, or over the folds of a group.")
     if sources := dict.fromkeys(r["published_source"] for r in shown if r.get("published_source")):
@@ -121,7 +128,7 @@ def results_table(rows: Sequence[Row]) -> Table:
     return Table(list(columns), list(zip(*columns.values(), strict=True)), notes, labels=2)
 
 
-def _differences(rows: Sequence[Row]) -> Table:
+def paired_table(rows: Sequence[Row]) -> Table:
     metrics = ("hter", "target_eer", "auc")
     lines = [
         [f"{row['recipe']} − {row['baseline']}", row["cell"]]

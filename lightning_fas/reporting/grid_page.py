@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from data_modules.errors import InputError
 from lightning_fas.evaluation.summary import percent
 from lightning_fas.evaluation.tables import Table
+from lightning_fas.protocols.rows import Row, cell_rows, difference_rows
+from lightning_fas.protocols.table import paired_table, results_table
 from lightning_fas.reporting import run_tables
 from lightning_fas.reporting.charts import MARKED, face_charts, score_charts, tsne_charts
 from lightning_fas.reporting.figures import comparison
@@ -20,7 +22,12 @@ def grid_page(grid: SavedGrid, faces: bool, trust: Collection[str]) -> Page:
     detailed = len(grid.cells) <= MOST_DETAILED
     if faces and not detailed:
         raise InputError(f"{grid.folder} has too many cells for --faces. Name one run's folder.")
-    sections = [Section("Results", grid.tables), Section("Overview", _overview(grid, detailed))]
+    rows = cell_rows(grid)
+    paired = [paired_table(difference_rows(grid))] if grid.baseline else []
+    sections = [
+        Section("Results", grid.tables or [results_table(rows), *paired]),
+        Section("Overview", _overview(grid, rows, detailed)),
+    ]
     for recipe in grid.recipes:
         cells = [cell for cell in grid.cells if cell.recipe == recipe]
         blocks: list[Chart | Section | str] = list(_recipe_charts(cells, f"{recipe}-", detailed))
@@ -36,9 +43,9 @@ def grid_page(grid: SavedGrid, faces: bool, trust: Collection[str]) -> Page:
     )
 
 
-def _overview(grid: SavedGrid, detailed: bool) -> list[Chart | str]:
+def _overview(grid: SavedGrid, rows: Sequence[Row], detailed: bool) -> list[Chart | str]:
     caption = "Mean over seeds. Where HTER is far above EER, the threshold transfers badly."
-    blocks: list[Chart | str] = [Chart("overview", comparison.errors_by_cell(grid), caption)]
+    blocks: list[Chart | str] = [Chart("overview", comparison.errors_by_cell(grid, rows), caption)]
     if comparison.rocs_are_legible(grid):
         blocks.append(Chart("roc", comparison.rocs_by_cell(grid), f"ROC by cell. {MARKED}"))
     more = "every figure of one run" if detailed else "a run's t-SNE and training curves"
@@ -55,12 +62,13 @@ def _recipe_charts(
     yield from score_charts(panels, prefix)
     if detailed:
         yield from tsne_charts(runs, prefix)
-        figure = dev_loss_figure({name: run.result["stages"] for name, run in runs.items()})
-        yield Chart(f"{prefix}training", figure, "Dev loss by epoch.")
+        stages = {name: run.result["stages"] for name, run in runs.items()}
+        if any(stages.values()):
+            yield Chart(f"{prefix}training", dev_loss_figure(stages), "Dev loss by epoch.")
 
 
 def _cell_section(grid: SavedGrid, cell: SavedCell, faces: bool, trust: Collection[str]) -> Section:
-    blocks: list[str | Table | Chart] = list(cell.failures)
+    blocks: list[str | Table | Chart] = [f"Seed {s} failed: {e}" for s, e in cell.failures.items()]
     if cell.runs:
         run = cell.runs[0]
         blocks += [

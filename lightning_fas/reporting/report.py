@@ -12,13 +12,14 @@ from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from data_modules.storage.files import atomic, write_text
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE
+from lightning_fas.protocols.rows import cell_rows
 from lightning_fas.reporting.figures.comparison import overview
 from lightning_fas.reporting.figures.style import GREY, styled
 from lightning_fas.reporting.grid_page import grid_page
 from lightning_fas.reporting.page import Chart, Page
 from lightning_fas.reporting.run_page import run_page
-from lightning_fas.runs.folder import FIGURES, REPORT
-from lightning_fas.runs.saved import SavedGrid, SavedRun, read_folder
+from lightning_fas.runs.folder import FIGURES, REPORT, RunFolder
+from lightning_fas.runs.saved import RUNS, SavedGrid, SavedRun, read_folder
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ def save_picture(folder: Path, path: Path) -> None:
     if not isinstance(grid := read_folder(folder), SavedGrid):
         raise InputError(f"The picture compares a grid's cells, and {folder} holds a single run.")
     with styled(), atomic(path) as temporary:
-        _save(overview(grid), temporary, grid)
+        _save(overview(grid, cell_rows(grid)), temporary, grid)
 
 
 def _page(saved: SavedRun | SavedGrid, faces: bool = False, trust: Collection[str] = ()) -> Page:
@@ -100,8 +101,8 @@ def _is_simulated(saved: SavedRun | SavedGrid) -> bool:
 
 def _fingerprint(saved: SavedRun | SavedGrid) -> str:
     """Changes with the results, and not when a folder is moved or a file is written again."""
-    tables = saved.tables if isinstance(saved, SavedGrid) else []
-    return digest_of(tables, [run.result for run in _runs(saved)])
+    listing = RunFolder(saved.folder).read(RUNS)
+    return digest_of(listing, [run.result for run in _runs(saved)])
 
 
 def _save_pdfs(charts: Sequence[Chart], saved: SavedRun | SavedGrid) -> None:

@@ -7,6 +7,7 @@ from lightning_fas.evaluation.summary import RATES, is_missing, percent
 from lightning_fas.reporting import run_tables
 from lightning_fas.reporting.charts import face_charts, score_charts, tsne_charts
 from lightning_fas.reporting.figures.history import Stages, terms, terms_figure, training_figure
+from lightning_fas.reporting.figures.style import plain
 from lightning_fas.reporting.page import Chart, Page, Section
 from lightning_fas.runs.saved import SavedRun
 
@@ -18,6 +19,7 @@ DEV_NOTICE = (
 
 def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
     result, figures = run.result, run_tables.figures_of(run)
+    stages = result["stages"]
     panels = {run.title(split): (file.scores, run.threshold) for split, file in run.files.items()}
     data = [run_tables.split_table(run), run_tables.unusable_table(run)]
     sections = [
@@ -26,7 +28,7 @@ def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
         Section("Mistakes", [run_tables.mistakes_table(run)]),
         *([Section("Faces", face_charts(run, trust))] if faces else []),
         Section("Embeddings", tsne_charts({"": run})),
-        Section("Training", list(_training_charts(result["stages"]))),
+        *([Section("Training", list(_training_charts(stages)))] if stages else []),
         Section("Data and versions", [*data, run_tables.provenance_note(run)]),
     ]
     on_dev = run.split == DEV
@@ -50,6 +52,9 @@ def _training_charts(stages: Stages) -> Iterator[Chart]:
         if len(terms(stage, "train/")) > 1:
             figure = terms_figure(stage, "train/", "Weighted loss", log=True)
             yield Chart(f"{prefix}losses", figure, "The terms of the training loss.")
-        if terms(stage, "fusion/"):
-            figure = terms_figure(stage, "fusion/", "Weight")
-            yield Chart(f"{prefix}fusion", figure, "The learned fusion weights.")
+        groups = {
+            key.partition("/")[0] for epoch in stage["history"] for key in epoch if "/" in key
+        }
+        for group in sorted(groups - {"train", "dev"}):
+            figure = terms_figure(stage, f"{group}/", plain(group.capitalize()))
+            yield Chart(prefix + group, figure, f"The model's {group} values during training.")

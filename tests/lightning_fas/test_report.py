@@ -15,6 +15,7 @@ import pytest
 
 from data_modules.cache.store import Video
 from data_modules.catalog.records import Record
+from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.mistakes import worst_mistakes
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
@@ -22,6 +23,7 @@ from lightning_fas.evaluation.summary import SIMULATED_NOTICE, percent, to_json
 from lightning_fas.reporting import grid_page, report
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
 from lightning_fas.runs.folder import RunFolder
+from lightning_fas.runs.saved import current_figures
 from lightning_fas.training import results
 from lightning_fas.training.embeddings import balanced_sample
 
@@ -120,6 +122,60 @@ def test_the_figures_show_the_scores(known):
     assert (shares.sum(), shares[edges[:-1] >= 0].sum()) == (100, 40)
 
 
+LOSSY = score_rows([1, *[math.nan] * 3], [-1, 2]) + score_rows([], [math.nan] * 2, "mask")
+
+
+def test_the_figures_count_videos_without_a_score(run_with):
+    folder = run_with(LOSSY)
+    figures = run_figures(folder)
+    assert figures["roc"].axes[0].lines[0].get_xydata().max(axis=0).tolist() == [50, 25]
+    errors, histograms = figures["errors"].axes[0], figures["scores"].axes[0]
+    assert [label.get_text() for label in errors.get_yticklabels()] == ["live", "mask", "print"]
+    assert [text.get_text() for text in errors.texts] == ["3 of 4", "0 of 2", "1 of 2"]
+    assert [patch.get_data().values.sum() for patch in histograms.patches] == [25, 50]
+    assert histograms.get_xlabel() == "No score: 3 live, 2 attack"
+    write_report(folder)
+    text = Report(folder).text
+    assert "|BPCER|75.00|" in text and "attacks without a score|50.00|" in text
+    assert text.count("|live|none|") == 3 and "|attack|mask|none" not in text
+
+
+def as_released(folder):
+    """Give a run the result that release 0.1.0 wrote, whose rates are of scored videos alone."""
+    result = RunFolder(folder).read("result.json")
+    old = result.pop("scored_only") | {"threshold": result["threshold"], "bpcer_at_apcer_1": 0}
+    new_keys = ("apnrr", "bpnrr", "apnrr_by_type", "videos_by_type")
+    result, old = ({k: v for k, v in r.items() if k not in new_keys} for r in (result, old))
+    result |= old | {"base_models": {"part": old}}
+    (folder / "result.json").write_text(to_json(result))
+    return result
+
+
+def test_a_released_run_gets_todays_figures_at_its_own_threshold(run_with):
+    folder = run_with(LOSSY)
+    today, released = RunFolder(folder).read("result.json"), as_released(folder)
+    current = current_figures(folder, released)
+    part = current.pop("base_models")["part"]
+    assert (released["bpcer"], current["bpcer"]) == (0, 0.75) and current == today
+    assert (part["bpcer"], part["scored_only"]["bpcer"]) == (None, 0)
+    write_report(folder)
+    assert "|BPCER|75.00|–|" in Report(folder).text
+    assert RunFolder(folder).read("result.json") == released
+
+
+def test_a_released_base_model_keeps_the_figures_that_still_hold(known):
+    part = current_figures(known, as_released(known))["base_models"]["part"]
+    assert (part["bpcer"], part["bpnrr"], part["bpcer_at_apcer_1"]) == (0.25, 0, None)
+
+
+def test_any_logged_prefix_gets_a_figure(run_with):
+    history = [{"step": k, "dev/loss": 1, "train/loss": 1, "gate/a": k / 4} for k in (1, 2)]
+    stages = {"training": {"history": history, "best_step": 1}}
+    figures = run_figures(run_with(LOSSY, stages=stages))
+    assert set(figures) == {"roc", "det", "scores", "errors", "training", "gate"}
+    assert figures["gate"].axes[0].lines[0].get_xydata().tolist() == [[1, 0.25], [2, 0.5]]
+
+
 def test_the_figures_show_each_stage_and_embedding(runs):
     figures = run_figures(runs["ensemble"])
     result = RunFolder(runs["ensemble"]).read("result.json")
@@ -159,15 +215,13 @@ def test_names_stay_text(run_with):
     write_report(folder)
     page = Report(folder)
     assert f"{TAG}|attack|" in page.text and f"d/{TAG}|test|live|no_face" in page.text
-    assert "left out of every rate: 1 live, 0 attack" in page.text
+    assert "and so not accepted: 1 live, 0 attack" in page.text
     assert not any("onerror" in attributes or tag == "b" for tag, attributes in page.tags)
     labels = {text for svg in page.svgs for text in ElementTree.fromstring(svg).itertext()}
     assert {"Target: $x^$", "$\\frac$ <b> 顔"} <= labels
 
 
-@pytest.mark.parametrize(
-    ("live", "attacks"), [([], [-1, 1]), ([0, 0], []), ([math.nan], [math.nan])]
-)
+@pytest.mark.parametrize(("live", "attacks"), [([], [-1, 1]), ([0, 0], []), ([math.nan], [])])
 def test_a_target_without_scores_of_both_classes(run_with, live, attacks):
     folder = run_with(score_rows(live, attacks))
     write_report(folder)
@@ -227,26 +281,60 @@ def test_faces_come_with_a_notice(cli, runs, tmp_path):
 def grid(run_with, tmp_path):
     """Two cells of one recipe; the second failed."""
     run_with(score_rows(live=[-1, 1], attacks=[-2, -3]), "r/good/seed-0")
-    runs = [
-        {"recipe": "r", "cell": cell, "seed": 0, "folder": f"r/{cell}/seed-0", "error": error}
-        for cell, error in (("good", ""), ("bad", TAG))
-    ]
-    table = {"header": ["Cell", "HTER"], "rows": [["good", "25.00"]], "notes": [], "labels": 1}
-    (tmp_path / "runs.json").write_text(json.dumps({"runs": runs, "tables": [table]}))
-    (tmp_path / "table.csv").write_text(
-        "recipe,cell,hter,target_eer,hter_low,hter_high,status\n"
-        "r,good,0.25,0,0.125,0.5,ok\nr,bad,,,,,failed\n"
-    )
+    runs = [listed("r", "good"), listed("r", "bad") | {"error": TAG}]
+    listing = {"runs": [run | {"group": ""} for run in runs], "baseline": None}
+    (tmp_path / "runs.json").write_text(json.dumps(listing))
     return tmp_path
+
+
+def listed(recipe, cell):
+    folder = f"{recipe}/{cell}/seed-0"
+    return {"recipe": recipe, "cell": cell, "seed": 0, "folder": folder, "error": ""}
+
+
+def test_a_released_grid_is_tabled_again_and_stays_as_it_is(cli, run_with, tmp_path):
+    runs = [listed(recipe, cell) for recipe in "ab" for cell in ("fold_1", "fold_2")]
+    for run in runs:
+        rows = LOSSY if run == runs[0] else score_rows([1], [-1])
+        as_released(run_with(rows, run["folder"], scored_videos=run["folder"]))
+    tables = [
+        {"header": ["Recipe", "Cell"], "rows": [["a", "fold_1"], ["a", "fold"]]},
+        {"header": ["Recipes", "Cell"], "rows": [["b − a", "fold_1"]]},
+    ]
+    (tmp_path / "runs.json").write_text(json.dumps({"runs": runs, "tables": tables}))
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    cli("report", tmp_path)
+    text = Report(tmp_path).text
+    assert "|ACER|APNRR|BPNRR|" in text and "|a|fold_1|50.00|" in text
+    assert "|50.00|75.00|62.50|50.00|75.00|" in text
+    assert "|a|fold|25.00 ± 35.36|" in text and "|b − a|fold_1|-50.00|" in text
+    assert list(run_figures(tmp_path)["overview"].axes[0].lines[1].get_xdata()) == [50]
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_result_without_stages_has_no_training_figure(run_with, grid):
+    shutil.rmtree(grid / "r")
+    folder = run_with(LOSSY, "r/good/seed-0", stages={})
+    assert set(run_figures(folder)) == {"roc", "det", "scores", "errors"}
+    assert set(run_figures(grid)) == {"overview", "roc", "r-roc", "r-det", "r-scores", "r-errors"}
+
+
+def test_the_overview_shows_the_intervals(run_with, grid):
+    shutil.rmtree(grid / "r")
+    rows = score_rows(live=[-1, *[1] * 9], attacks=[-2] * 10)
+    rows = [row | {"claimed_id": str(number % 10)} for number, row in enumerate(rows)]
+    run_with(rows, "r/good/seed-0")
+    drawn = run_figures(grid)["overview"].axes[0].lines[0].get_xdata() / 100
+    assert drawn == pytest.approx(intervals([(ScoreFile(rows), 0)])["hter"])
 
 
 def test_a_grid_with_a_failed_cell(cli, grid):
     cli("report", grid)
     text = Report(grid).text
     assert "1 of 2 runs failed" in text and f"Seed 0 failed: {TAG}" in text
-    assert "Cell|HTER|good|25.00" in text and "video-0|live|-1.000" in text
+    assert "|r|good|25.00|" in text and "video-0|live|-1.000" in text
     good, bad = run_figures(grid)["overview"].axes
-    assert [list(line.get_xdata()) for line in good.lines] == [[12.5, 50], [25], [], [0]]
+    assert [list(line.get_xdata()) for line in good.lines] == [[], [25], [], [0]]
     assert [each.get_text() for each in bad.texts] == ["failed"]
     cli("report", grid, "--picture", grid / "overview.png")
     picture = (grid / "overview.png").read_bytes()

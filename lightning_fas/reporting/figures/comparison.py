@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from lightning_fas.evaluation.summary import is_missing
+from lightning_fas.protocols.rows import Row
 from lightning_fas.reporting.figures import style
 from lightning_fas.reporting.figures.curves import ROC_LABELS, Curve, draw_roc
 from lightning_fas.reporting.figures.style import (
@@ -19,9 +21,9 @@ from lightning_fas.runs.saved import SavedCell, SavedGrid
 HTER, EER = "HTER at the model's threshold", "EER at the target's own threshold"
 
 
-def errors_by_cell(grid: SavedGrid) -> Figure:
+def errors_by_cell(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
     figure = new_figure(style.PAGE, _errors_height(grid))
-    _draw_errors(figure, grid)
+    _draw_errors(figure, grid, rows)
     return figure
 
 
@@ -40,14 +42,14 @@ def has_curve(cell: SavedCell) -> bool:
     return bool(cell.runs) and cell.runs[0].scored.scores.has_both_classes
 
 
-def overview(grid: SavedGrid) -> Figure:
+def overview(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
     """Both comparisons in one figure."""
     if not rocs_are_legible(grid):
-        return errors_by_cell(grid)
+        return errors_by_cell(grid, rows)
     heights = [_errors_height(grid), _rocs_height(grid)]
     figure = new_figure(style.PAGE, sum(heights))
     top, bottom = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
-    _draw_errors(top, grid)
+    _draw_errors(top, grid, rows)
     _draw_rocs(bottom, grid)
     return figure
 
@@ -68,10 +70,10 @@ def _cell_panels(figure: Figure | SubFigure, grid: SavedGrid) -> dict[str, Axes]
     return panels
 
 
-def _draw_errors(figure: Figure | SubFigure, grid: SavedGrid) -> None:
+def _draw_errors(figure: Figure | SubFigure, grid: SavedGrid, rows: Sequence[Row]) -> None:
     panels, recipes = _cell_panels(figure, grid), grid.recipes
-    for cell in grid.cells:
-        _draw_cell(panels[cell.name], cell, recipes.index(cell.recipe))
+    for row in rows:
+        _draw_cell(panels[row["cell"]], row, recipes.index(row["recipe"]))
     right = max(10, *(axes.dataLim.x1 for axes in panels.values()))
     for axes in panels.values():
         axes.set_yticks(range(len(recipes)), [plain(name) for name in recipes])
@@ -81,22 +83,22 @@ def _draw_errors(figure: Figure | SubFigure, grid: SavedGrid) -> None:
     add_legend(figure)
 
 
-def _draw_cell(axes: Axes, cell: SavedCell, place: int) -> None:
-    if not _percents(cell, ["hter"]):
-        text = "no HTER" if cell.row["status"] == "ok" else "failed"
+def _draw_cell(axes: Axes, row: Row, place: int) -> None:
+    if not _percents(row, ["hter"]):
+        text = "no HTER" if row["status"] == "ok" else "failed"
         across = axes.get_yaxis_transform()
         axes.text(0.5, place, text, transform=across, ha="center", va="center", color=style.GREY)
         return
     for number, (key, label) in enumerate({"hter": HTER, "target_eer": EER}.items()):
         height = place + 0.32 * (number - 0.5)
         colour, marker = (style.BLACK, "o") if key == "hter" else (style.ORANGE, "D")
-        bounds = _percents(cell, [f"{key}_low", f"{key}_high"])
+        bounds = _percents(row, [f"{key}_low", f"{key}_high"])
         axes.plot(bounds, [height] * len(bounds), color=colour, linewidth=1)
-        axes.plot(_percents(cell, [key]), [height], marker, color=colour, ms=4, label=label)
+        axes.plot(_percents(row, [key]), [height], marker, color=colour, ms=4, label=label)
 
 
-def _percents(cell: SavedCell, columns: Sequence[str]) -> list[float]:
-    return [100 * cell.row.number(name) for name in columns if cell.row[name] not in ("", "nan")]
+def _percents(row: Row, columns: Sequence[str]) -> list[float]:
+    return [100 * row[name] for name in columns if not is_missing(row.get(name))]
 
 
 def _draw_rocs(figure: Figure | SubFigure, grid: SavedGrid) -> None:
