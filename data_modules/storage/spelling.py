@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from data_modules.errors import InputError
@@ -42,7 +43,7 @@ class Finder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._listings: dict[str, dict[str, list[str]]] = {}
+        self._listing = cache(self._list)
 
     def find(self, path: str) -> str | None:
         """The path as the disk spells it; None if no file or several could be meant."""
@@ -54,10 +55,8 @@ class Finder:
         matches = self._listing(folder).get(folded(name), [])
         return posixpath.join(folder, matches[0]) if len(matches) == 1 else None
 
-    def _listing(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            names = defaultdict(list)
-            for entry in (self.root / folder).glob("*"):
-                names[folded(entry.name)].append(entry.name)
-            self._listings[folder] = names
-        return self._listings[folder]
+    def _list(self, folder: str) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for entry in (self.root / folder).glob("*"):
+            names[folded(entry.name)].append(entry.name)
+        return names

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from data_modules.catalog.layouts.annotations import Annotations
-from data_modules.catalog.records import Record
+from data_modules.catalog.records import Box, Record
 from data_modules.errors import InputError
 
 Match = re.Match[str]
 """`match.string` is a file's relative path, and `match["tail"]` the part that was recognised."""
+Reader = Callable[[str, Path, Sequence[Match]], list[Record]]
+"""(dataset name, folder, matches) -> records."""
+Facts = tuple[str, str, str, str, dict[str, str]]
+"""A file's label, subject, attack type, split and further columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +29,7 @@ class Benchmark:
     title: str
     pattern: str
     """Matches the end of a media file's path, in any letter case."""
-    read: Callable[[str, Path, Sequence[Match]], list[Record]]
-    """(dataset name, folder, matches) -> records."""
+    read: Reader
     tree: str
     source: str
     """Where to apply for it."""
@@ -76,6 +79,16 @@ class Benchmark:
         # Trying the pattern after each slash is several times faster than searching for it.
         regex = re.compile(rf"(?:.*/)?(?P<tail>{self.pattern})", re.IGNORECASE | re.DOTALL)
         return filter(None, map(regex.fullmatch, files))
+
+
+def read_each(describe: Callable[[dict[str, str]], Facts], boxes: tuple[Box, ...] = ()) -> Reader:
+    """A reader for files whose names say everything. `describe` takes `fields_of` a match."""
+
+    def record(name: str, root: Path, match: Match) -> Record:
+        label, subject, kind, split, extra = describe(fields_of(match))
+        return Record(name, root, match.string, label, subject, kind, split, (), boxes, extra)
+
+    return lambda name, root, matches: [record(name, root, match) for match in matches]
 
 
 def home_of(match: Match) -> str:

@@ -1,10 +1,7 @@
 """CASIA-FASD: twelve videos a subject, of which only 1, 2 and HR_1 are live."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from data_modules.catalog.layouts.benchmark import Benchmark, Match
-from data_modules.catalog.records import ATTACK, LIVE, TEST, Record
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
+from data_modules.catalog.records import ATTACK, LIVE, TEST
 
 KINDS = {
     ("1", "2", "HR_1"): (LIVE, "", ""),
@@ -17,18 +14,11 @@ TRAINING_SUBJECTS = 20
 STEM = r"(?P<code>[1-8]|HR_[1-4])"
 
 
-def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
-    records = []
-    for match in matches:
-        label, attack_type, instrument = CODES[match["code"].upper()]
-        split = match["split"].lower()
-        # Folder numbers restart at 1 in the test release, for other people.
-        subject = int(match["subject"]) + (TRAINING_SUBJECTS if split == TEST else 0)
-        extra = {"instrument": instrument}
-        records.append(
-            Record(name, root, match.string, label, str(subject), attack_type, split, extra=extra)
-        )
-    return records
+def _describe(field: dict[str, str]) -> Facts:
+    label, attack_type, instrument = CODES[field["code"].upper()]
+    # Folder numbers restart at 1 in the test release, for other people.
+    subject = int(field["subject"]) + (TRAINING_SUBJECTS if field["split"] == TEST else 0)
+    return label, str(subject), attack_type, field["split"], {"instrument": instrument}
 
 
 LAYOUT = Benchmark(
@@ -36,7 +26,7 @@ LAYOUT = Benchmark(
     letter="C",
     title="CASIA-FASD",
     pattern=rf"(?P<split>train|test)_release/(?P<subject>\d+)/{STEM}\.avi",
-    read=read,
+    read=read_each(_describe),
     tree="{train,test}_release/1/{1..8,HR_1..HR_4}.avi",
     source="http://www.cbsr.ia.ac.cn/english/FASDB_Agreement/Agreement.pdf",
     published=600,

@@ -14,7 +14,7 @@ from natsort import natsorted
 
 from data_modules.catalog.folders import LABEL_WORDS
 from data_modules.catalog.layouts import casia_fasd, celeba_spoof, msu_mfsd, oulu_npu, replay_attack
-from data_modules.catalog.layouts.benchmark import Benchmark, Match, fields_of
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, Match, read_each
 from data_modules.catalog.records import TRAIN, WHOLE_FRAME, Record
 
 SOURCE = "https://github.com/koushiksrivats/FLIP (docs/datasets.md says how to make the crops)"
@@ -38,13 +38,8 @@ def _read_videos(
     ]
 
 
-def _read_stills(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
-    records = []
-    for match in matches:
-        field = fields_of(match)
-        facts = LABEL_WORDS[field["label"]], field["subject"], "", TRAIN
-        records.append(Record(name, root, match.string, *facts, boxes=(WHOLE_FRAME,)))
-    return records
+def _describe_still(field: dict[str, str]) -> Facts:
+    return LABEL_WORDS[field["label"]], field["subject"], "", TRAIN, {}
 
 
 def _is_casia(home: Path, tails: Sequence[str]) -> bool:
@@ -83,7 +78,7 @@ LAYOUTS = (
         name="flip_celeb",
         title="FLIP's CelebA-Spoof crops",
         pattern=r"(?P<label>real|fake)/(?P<subject>\d+)_(?:live|spoof)_\d{6}\.(?:jpg|png)",
-        read=_read_stills,
+        read=read_each(_describe_still, boxes=(WHOLE_FRAME,)),
         tree="celeb/{real,fake}/1_{live,spoof}_000001.jpg",
         source=SOURCE,
         published=80_000,

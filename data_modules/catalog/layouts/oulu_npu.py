@@ -1,10 +1,9 @@
 """OULU-NPU: everything, its four protocols included, follows from the file names."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
 from data_modules.catalog.layouts.annotations import Annotations, from_eyes
-from data_modules.catalog.layouts.benchmark import Benchmark, Match
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
 from data_modules.catalog.records import ATTACK, DEV, LIVE, TEST, TRAIN, Record
 
 STEM = r"(?P<phone>[1-6])_(?P<session>[1-3])_(?P<subject>[0-5]\d)_(?P<access>[1-5])"
@@ -17,17 +16,12 @@ ACCESS = {
 }
 
 
-def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
-    records = []
-    for match in matches:
-        label, attack_type, instrument = ACCESS[match["access"]]
-        subject = int(match["subject"])
-        split = TRAIN if subject <= 20 else DEV if subject <= 35 else TEST
-        extra = {"instrument": instrument, "camera": match["phone"], "session": match["session"]}
-        records.append(
-            Record(name, root, match.string, label, str(subject), attack_type, split, extra=extra)
-        )
-    return records
+def _describe(field: dict[str, str]) -> Facts:
+    label, attack_type, instrument = ACCESS[field["access"]]
+    subject = int(field["subject"])
+    split = TRAIN if subject <= 20 else DEV if subject <= 35 else TEST
+    extra = {"instrument": instrument, "camera": field["phone"], "session": field["session"]}
+    return label, str(subject), attack_type, split, extra
 
 
 def _unseen(column: str, *values: str) -> Callable[[Record], bool]:
@@ -50,7 +44,7 @@ LAYOUT = Benchmark(
     letter="O",
     title="OULU-NPU",
     pattern=rf"{STEM}\.avi",
-    read=read,
+    read=read_each(_describe),
     tree="{Train,Dev,Test}_files/1_1_01_1.avi",
     source="https://sites.google.com/site/oulunpudatabase/",
     published=4950,

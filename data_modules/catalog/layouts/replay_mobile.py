@@ -4,27 +4,19 @@ Its face locations are not read: they refer to frames that its authors' code tur
 videos, mirrors.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from data_modules.catalog.folders import SPLIT_WORDS
-from data_modules.catalog.layouts.benchmark import Benchmark, Match, fields_of
-from data_modules.catalog.records import ATTACK, LIVE, Record
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
+from data_modules.catalog.records import ATTACK, LIVE
 
 ATTACK_TYPES = {"": "", "print": "print", "mattescreen": "replay"}
 
 
-def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
-    records = []
-    for match in matches:
-        field = fields_of(match)
-        device = field["device"]
-        instrument = device and f"{device}_{field['medium']}"
-        extra = {"instrument": instrument, "camera": field["camera"], "light": field["light"]}
-        label, split = ATTACK if device else LIVE, SPLIT_WORDS[field["split"]]
-        facts = label, field["subject"], ATTACK_TYPES[device], split
-        records.append(Record(name, root, match.string, *facts, extra=extra))
-    return records
+def _describe(field: dict[str, str]) -> Facts:
+    device = field["device"]
+    instrument = device and f"{device}_{field['medium']}"
+    extra = {"instrument": instrument, "camera": field["camera"], "light": field["light"]}
+    label, split = ATTACK if device else LIVE, SPLIT_WORDS[field["split"]]
+    return label, field["subject"], ATTACK_TYPES[device], split, extra
 
 
 LAYOUT = Benchmark(
@@ -36,7 +28,7 @@ LAYOUT = Benchmark(
         r"(?(attack)(?P<device>print|mattescreen)_(?:fixed|hand)|authenticate)"
         r"_(?P<camera>mobile|tablet)_(?(attack)(?P<medium>photo|video)_)(?P<light>[a-z]+)\.mov"
     ),
-    read=read,
+    read=read_each(_describe),
     tree="{train,devel,test}/{real,attack}/*client001_session01_*_{mobile,tablet}_*.mov",
     source="https://www.idiap.ch/dataset/replay-mobile",
     published=1030,
