@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from data_modules.errors import InputError
+from data_modules.storage.files import read_text
 
 PATH_COLUMNS = ("path", "test_label")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -59,13 +60,15 @@ def read_rows(
 ) -> list[Row]:
     """Read the rows below the header that has the `required` columns.
 
-    `known` columns match in any letter case; the others keep their names. The `numeric` ones show
-    whether 1,234 is a fraction.
+    A required "path|file" is met by either name. `known` columns match in any letter case; the
+    others keep their names. The `numeric` ones show whether 1,234 is a fraction.
     """
-    lines = _read_lines(file)
+    lines = io.StringIO(read_text(file), newline="").readlines()
     try:
         skipped, delimiter, header = _find_header(file, lines, required, known)
-        rows = dict(_cells(file, lines, skipped, delimiter, header, required))
+        # Between spaces an empty cell cannot be seen, so later ones would change columns.
+        filled = {*header} - {""} if delimiter == " " else required
+        rows = dict(_cells(file, [""] * skipped + lines[skipped:], delimiter, header, filled))
     except csv.Error as error:
         raise InputError(f"{file} is not valid CSV ({error}). Check its quotes.") from None
     numbers = (cells.get(column, "") for cells in rows.values() for column in numeric)
@@ -73,43 +76,34 @@ def read_rows(
     return [Row(cells, file, line, marks) for line, cells in rows.items()]
 
 
-def _read_lines(file: Path) -> list[str]:
-    try:
-        with file.open(encoding="utf-8-sig", newline="") as stream:
-            return stream.readlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-
-
 def _find_header(
     file: Path, lines: Sequence[str], required: Sequence[str], known: Collection[str]
 ) -> tuple[int, str, list[str]]:
     """The header's last line, its delimiter and its names, of which one may hold a line break."""
-    for start, delimiter in product(range(min(len(lines), _HEADER_LINES)), ",;\t|"):
+    candidates = []
+    for delimiter, start in product(",;\t| ", range(min(len(lines), _HEADER_LINES))):
         reader = csv.reader(lines[start:_HEADER_LINES], delimiter=delimiter, skipinitialspace=True)
         header = [_column_name(cell, known) for cell in next(reader)]
-        if set(required) <= set(header):
-            if repeated := {name for name in header if name and header.count(name) > 1}:
-                raise InputError(f"{file} has two columns named '{min(repeated)}'. Keep one.")
-            return start + reader.line_num, delimiter, header
-    raise InputError(f"{file} needs a header row with the columns {', '.join(required)}.")
+        if all({*names.split("|")} & {*map(column_key, header)} for names in required):
+            candidates.append((start + reader.line_num, delimiter, header))
+    if not candidates:
+        wanted = ", ".join(names.split("|")[0] for names in required)
+        raise InputError(f"{file} needs a header row with the columns {wanted}.")
+    # A title above the header may hold a column's name too.
+    end, delimiter, header = max(candidates, key=lambda c: (c[1] != " ", len({*c[2]} & {*known})))
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise InputError(f"{file} has two columns named '{min(repeated)}'. Keep one.")
+    return end, delimiter, header
 
 
 def _cells(
-    file: Path,
-    lines: Sequence[str],
-    skipped: int,
-    delimiter: str,
-    header: Sequence[str],
-    required: Sequence[str],
+    file: Path, lines: Sequence[str], delimiter: str, header: Sequence[str], filled: Collection[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that is not empty, with the number of its last line."""
-    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    needed = max(map(header.index, required)) + 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    needed = max((i + 1 for i, name in enumerate(header) if name in filled), default=1)
     for cells in reader:
-        values, line = list(map(str.strip, cells)), skipped + reader.line_num
+        values, line = list(map(str.strip, cells)), reader.line_num
         if not any(values):
             continue
         if len(values) < needed or any(values[len(header) :]):

@@ -1,4 +1,4 @@
-"""Listing files, and writing them so that a kill leaves the old file or the new one."""
+"""Listing and reading files, and writing them so that a kill leaves the old file or the new one."""
 
 import os
 import uuid
@@ -6,17 +6,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import charset_normalizer
+
 from data_modules.errors import InputError
 from data_modules.storage.spelling import require_text
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp"),
-    *(".tif", ".tiff", ".heic", ".heif"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".webp", ".gif"),
+    *(".tif", ".tiff", ".heic", ".heif", ".avif", ".ppm", ".pgm", ".pnm"),
 )
 VIDEO_SUFFIXES = (
-    *(".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm", ".wmv", ".3gp"),
-    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts"),
+    *(".avi", ".mov", ".qt", ".mp4", ".m4v", ".mkv", ".webm", ".wmv", ".asf", ".3gp", ".3g2"),
+    *(".mpg", ".mpeg", ".m2v", ".vob", ".mts", ".m2ts", ".ts", ".flv", ".f4v", ".mxf", ".ogv"),
+    *(".dv", ".y4m", ".mjpeg", ".mjpg"),
 )
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TEMPORARY = "." + "[0-9a-f]" * 12 + ".*"
 """The names that `atomic` writes under."""
 SYSTEM_FOLDERS = {
@@ -98,6 +102,23 @@ def atomic(path: Path, private: bool = False) -> Iterator[Path]:
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """A file's text, as editors, Excel and PowerShell save it. Line ends are kept as they are."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is an Excel workbook (.xlsx, .xls) or a zip. Save it as CSV.")
+    # The default threshold and ranking suit prose: they refuse or garble short lists of names.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=ENCODINGS, threshold=2, enable_fallback=False
+    )
+    if not matches:
+        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(min(matches, key=lambda match: ENCODINGS.index(match.encoding)))
 
 
 def write_text(path: Path, text: str) -> None:

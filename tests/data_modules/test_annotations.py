@@ -83,7 +83,7 @@ def test_what_will_be_detected_instead_is_said(cli, tmp_path):
     assert "casia_fasd ships no annotations" in cli("index", "C", *options).err
     assert "1 of 2 videos have no usable .txt annotation" in cli("index", "O", *options).err
     (tmp_path / "1_1_01_1.txt").write_text("0,200,300,300,300", encoding="utf-16")
-    assert "1_1_01_1.txt is not UTF-8" in cli("index", "O", *options, fails=True).err
+    assert "1 of 2 videos have no usable .txt annotation" in cli("index", "O", *options).err
 
 
 def test_a_real_sparse_file_gives_only_annotated_frames(shared, crop):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data_modules.catalog.records import Box, Record, Track
-from data_modules.errors import InputError
+from data_modules.storage.files import read_text
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +82,7 @@ def from_eyes(x1: float, y1: float, x2: float, y2: float) -> Box | None:
 
 def _rows(file: Path) -> Iterator[list[float]]:
     """Each line's numbers. A damaged line has none, like that of a frame without a face."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Restore it, or delete it.") from None
-    for line in text.splitlines():
+    for line in read_text(file).splitlines():
         try:
             numbers = list(map(float, line.replace(",", " ").split()))
         except ValueError:
