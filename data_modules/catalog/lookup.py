@@ -10,7 +10,7 @@ from data_modules.catalog import folders, manifests
 from data_modules.catalog.layouts import BENCHMARKS
 from data_modules.catalog.layouts.benchmark import Benchmark
 from data_modules.catalog.records import Dataset
-from data_modules.catalog.survey import Survey
+from data_modules.catalog.survey import SPREADSHEETS, Survey
 from data_modules.errors import InputError
 from data_modules.storage.spelling import require_text
 
@@ -119,8 +119,10 @@ class Catalog:
         place, layout = self._find(name)
         if layout:
             dataset = self._read_benchmark(place, layout)
+        elif place.is_file():
+            dataset = self._read_manifest(place, self._place(name))
         else:
-            dataset = self._read_own(place, self._place(name))
+            dataset = self._read_tree(place)
         require_text([str(dataset.root), *(record.path for record in dataset.records)])
         dataset = replace(dataset, simulated=self._is_simulated(dataset.root))
         if layout and not dataset.complete and not dataset.simulated:
@@ -145,19 +147,29 @@ class Catalog:
             records = layout.annotations.attach(records, tails, survey.files)
         elif self.annotations and not records[0].boxes:
             log.warning(f"{name} ships no annotations that can be used. Faces will be detected.")
+        survey.warn_of_tables(name, SPREADSHEETS)
         complete = layout.published in (None, len(records))
         origin = layout.origin or layout.name
         return Dataset(name, root, records, benchmark=True, complete=complete, origin=origin)
 
-    def _read_own(self, place: Path, named: Path) -> Dataset:
+    def _read_manifest(self, file: Path, named: Path) -> Dataset:
         """It is called after what the user `named`, and not after a wrapper inside that."""
-        if place.is_file():
-            named = named.parent if named.name.lower() == manifests.FILE_NAME else named
-            name = self._unique(named.resolve().name, place.parent)
-            return Dataset(name, place.parent, manifests.read(name, place))
-        name = self._unique(place.resolve().name, place)
-        if records := folders.read(name, place, self._survey(place).files):
-            return Dataset(name, place, records)
+        called = named.parent if named.name.lower() == manifests.FILE_NAME else named
+        name = self._unique(called.resolve().name, file.parent)
+        dataset = Dataset(name, file.parent, manifests.read(name, file))
+        if named.is_dir():
+            self._survey(named).warn_of_unused(dataset, file)
+        return dataset
+
+    def _read_tree(self, place: Path) -> Dataset:
+        name, survey = self._unique(place.resolve().name, place), self._survey(place)
+        records = folders.read(name, place, survey.files)
+        table = next((place / f for f in survey.files if manifests.TABLE_NAME.fullmatch(f)), None)
+        listed = manifests.read_beside(name, table, records) if table else []
+        dataset = Dataset(name, place, listed or records)
+        survey.warn_of_unused(dataset, table if listed else None)
+        if dataset.records:
+            return dataset
         raise InputError(
             f"{place} is not a dataset. It needs a manifest.csv with the columns path and label, "
             "or images or videos in folders called live and attack (or real and fake), or the "

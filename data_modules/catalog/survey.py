@@ -1,6 +1,8 @@
 """What a folder holds, from one listing and one pass of each benchmark's pattern."""
 
+import logging
 import posixpath
+import re
 from bisect import bisect_left
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +10,14 @@ from pathlib import Path
 from data_modules.catalog import folders
 from data_modules.catalog.layouts import BENCHMARKS
 from data_modules.catalog.layouts.benchmark import Benchmark
+from data_modules.catalog.records import Dataset
 from data_modules.errors import InputError
 from data_modules.storage.files import is_image, is_media, list_files
+
+log = logging.getLogger(__name__)
+
+SPREADSHEETS = r".*\.(csv|tsv|xlsx?|ods|parquet)"
+_LISTS = rf"{SPREADSHEETS}|(?!(.*/)?(readme|licen[cs]e|simulated)).*\.(txt|lst|jsonl?|xml|ya?ml)"
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,26 @@ class Survey:
                 f"folder, or set --data.root {self.folder} and name it, as in '{found[0].name}'."
             )
         return found[0] if found else None
+
+    def warn_of_unused(self, dataset: Dataset, table: Path | None) -> None:
+        """Name whatever could change the labels or splits of a user's dataset, and is not read."""
+        name, folder, root = dataset.name, self.folder.absolute(), dataset.root.absolute()
+        self.warn_of_tables(name, _LISTS, table)
+        used = {posixpath.join(root, f) for r in dataset.records for f in r.frames or (r.path,)}
+        if left := [f for f in self.files if is_media(f) and f"{folder}/{f}" not in used]:
+            where = f"not in {table.name}" if table else "in no live or attack folder"
+            log.warning(f"{name}: left out {len(left)} files that are {where}, such as {left[0]}.")
+        if unread := folders.unread(dataset.records):
+            log.warning(
+                f"{name}: nothing is taken from {len(unread)} folder names, such as "
+                f"{', '.join(unread[:5])}. Give subjects, splits and types in a manifest.csv."
+            )
+
+    def warn_of_tables(self, name: str, pattern: str, used: Path | None = None) -> None:
+        tables = filter(re.compile(pattern, re.IGNORECASE).fullmatch, self.files)
+        unused = sorted((file for file in tables if self.folder / file != used), key=len)
+        for file in unused[:5]:  # The others are mostly one for each picture.
+            log.warning(f"{name}: {file} is not read. Labels and splits go in a manifest.csv.")
 
     def _is_outnumbered(self, layout: Benchmark) -> bool:
         """A few familiar names among a user's own labelled files do not make a benchmark."""

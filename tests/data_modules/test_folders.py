@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from dataclasses import asdict
 
 import pytest
 
@@ -102,3 +103,118 @@ def test_a_name_that_is_not_text_is_named(cli, tmp_path):
     assert "not UTF-8" in cli("index", tmp_path, fails=True).err
     with pytest.raises(InputError, match=r"live/Jos.*not UTF-8"):
         find_media([tmp_path])
+
+
+def described(folder):
+    return {r.path: ",".join((r.label, r.subject, r.attack_type, r.split)) for r in records(folder)}
+
+
+TREES = {
+    "types": {
+        "live": "live,,,",
+        "attack/mask": "attack,,mask,",
+        "attack/screen": "attack,,screen,",
+    },
+    "types of any name": {
+        "real": "live,,,",
+        "fake/Wax": "attack,,wax,",
+        "fake/tablet/anna": "attack,,tablet,",
+    },
+    "types among people": {
+        "live/anna": "live,,,",
+        "spoof/anna/3D_mask": "attack,,3d_mask,",
+        "spoof/anna/hologram": "attack,,hologram,",
+        "spoof/anna_print_2": "attack,,print,",
+    },
+    "types on top": {
+        "live": "live,,,",
+        "print/paper": "attack,,print,",
+        "mask": "attack,,mask,",
+        "photo_attack": "attack,,photo_attack,",
+    },
+    "people": {"live/anna": "live,,,", "fake/bob": "attack,,,", "fake/carl": "attack,,,"},
+    "people above a type": {
+        "live/anna": "live,,,",
+        "fake/anna/print": "attack,,print,",
+        "fake/bob": "attack,,,",
+    },
+    "recordings": {"live": "live,,,", "fake/video1": "attack,,,", "fake/clip_2": "attack,,,"},
+    "supports": {"real": "live,,,", "attack/fixed": "attack,,,", "attack/hand": "attack,,,"},
+    "masked people": {"live/mask": "live,,,", "attack/mask": "attack,,,"},
+    "usual names": {
+        "train_set/0_real": "live,,,train",
+        "TestSet/Fake Images": "attack,,,test",
+        "val-data/BonaFide": "live,,,dev",
+        "training_fake": "attack,,,train",
+    },
+    "a shared word": {"casia_train/live": "live,,,train", "casia_test/spoof": "attack,,,test"},
+    "a lone word": {"live/Dev Patel": "live,,,", "fake/test1": "attack,,,"},
+    "eval alone": {"train/live": "live,,,train", "eval/live": "live,,,test"},
+    "eval and test": {"test/live": "live,,,test", "eval/live": "live,,,dev"},
+    "wrappers": {
+        "test/replay/train/real": "live,,,train",
+        "test/replay/test/fake": "attack,,,test",
+    },
+    "set aside": {"train/live": "live,,,train", "train/val/live": "live,,,dev"},
+}
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_folder_names_give_labels_types_and_splits(tmp_path, name):
+    expected = {f"{folder}/a.png": facts for folder, facts in TREES[name].items()}
+    assert described(tree(tmp_path, expected)) == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        (["real/replay", "attack"], "'real' says live and 'replay' says attack"),
+        (["spoof/real", "spoof/print", "live"], "'spoof' says attack and 'real' says live"),
+        (["test_set/live/train", "train/fake"], "'test_set' says test and 'train' says train"),
+    ],
+)
+def test_folders_that_contradict_each_other_are_named(tmp_path, folders, message):
+    with pytest.raises(InputError, match=message):
+        records(tree(tmp_path, [f"{folder}/a.png" for folder in folders]))
+
+
+def test_every_format_that_can_be_decoded_is_listed(tmp_path):
+    files = sorted(f"live/a.{suffix}" for suffix in ("avif", "GIF", "flv", "mxf", "pgm", "ogv"))
+    assert list(described(tree(tmp_path, files))) == files
+
+
+@pytest.mark.parametrize("table", ["labels.csv", "Metadata.tsv", "manifest.csv.txt"])
+def test_a_label_table_adds_to_the_tree_beside_it(cli, tmp_path, table):
+    tree(tmp_path, ["train/live/a.png", "test/fake/mask/b.png", "README.txt"])
+    rows = "train/live/a.png\tlive\tZoë\ntest/fake/mask/b.png\tattack\tAna\n"
+    (tmp_path / table).write_text(f"filename\tlabel\tsubject\n{rows}", encoding="utf-16")
+    assert list(described(tmp_path).values()) == ["attack,Ana,mask,test", "live,Zoë,,train"]
+    assert "warning" not in cli("index", tmp_path).err
+
+
+@pytest.mark.parametrize("label", ["live", "1"])
+def test_a_table_that_adds_nothing_leaves_the_tree_as_it_is(cli, tmp_path, label):
+    tree(tmp_path, ["live/a.png", "fake/b.png"])
+    before = list(map(asdict, records(tmp_path)))
+    (tmp_path / "labels.csv").write_text(f"path,label\nlive/a.png,{label}\n")
+    assert list(map(asdict, records(tmp_path))) == before
+    assert "labels.csv is not read" in cli("index", tmp_path).err
+
+
+def test_what_a_tree_does_not_use_is_named(cli, tmp_path):
+    tree(tmp_path, ["live/anna/a.png", "fake/bob/b.png", "not_live/c.png", "lists/test.txt"])
+    (tmp_path / "people.xlsx").touch()
+    said = cli("index", tmp_path).err
+    assert "lists/test.txt is not read" in said and "people.xlsx is not read" in said
+    assert "left out 1 files that are in no live or attack folder, such as not_live/c.png" in said
+    assert "nothing is taken from 2 folder names, such as anna, bob" in said
+
+
+def test_what_a_manifest_does_not_use_is_named(cli, tmp_path):
+    tree(tmp_path, ["train/a.png", "test/mask/b.png", "test/c.png", "splits.json"])
+    rows = "train/a.png,live,Ana\ntest/mask/b.png,fake,Ben\n"
+    (tmp_path / "manifest.csv").write_text(f"path,label,subject\n{rows}")
+    said = cli("index", tmp_path).err
+    assert "splits.json is not read" in said
+    assert "left out 1 files that are not in manifest.csv, such as test/c.png" in said
+    assert "nothing is taken from 3 folder names, such as mask, test, train" in said

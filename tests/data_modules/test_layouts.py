@@ -7,6 +7,7 @@ import pytest
 
 from data_modules.catalog import Catalog
 from data_modules.catalog.layouts import BENCHMARKS
+from data_modules.catalog.lookup import NAMES
 from data_modules.catalog.records import WHOLE_FRAME
 
 MOBILE_ATTACK = "attack/attack_client005_session01"
@@ -43,6 +44,7 @@ SAMPLES = {
         "Train/live/003/003-1-1-1-1.mov": "live,3,,train",
         "Train/spoof/003/003-1-2-1-1.mov": "attack,3,print,train",
         "Test/spoof/165/165-2-3-4-2.mov": "attack,165,replay,test",
+        "Test/live/153/153-2-1-1-1.m.mov": "live,153,,test",
     },
     "replay_mobile": {
         "train/real/client001_session02_authenticate_tablet_adverse.mov": "live,1,,train",
@@ -163,6 +165,16 @@ def test_ready_crops_keep_the_whole_picture(tmp_path, name):
     assert {record.boxes for record in records} == {(WHOLE_FRAME,)}
 
 
+@pytest.mark.parametrize(("name", "count"), [("siw", 4469), ("celeba_spoof", 561_575)])
+def test_a_copy_is_complete_with_the_files_that_were_released(name, count):
+    assert NAMES[name].published == count
+
+
+def test_a_label_table_in_a_benchmark_is_named(cli, tmp_path):
+    touch(tmp_path, [*SAMPLES["oulu_npu"], "Protocols/Test.txt", "my splits.csv"])
+    assert "oulu_npu: my splits.csv is not read" in cli("index", tmp_path).err
+
+
 def test_celeba_types_come_from_the_label_file(cli, tmp_path):
     types = {
         "live/1.jpg": 0,
@@ -205,7 +217,7 @@ def test_a_tree_is_labelled_by_its_nearest_folders(cli, tmp_path):
     tree = {
         "Données été/Train/Bona Fide/José 1.JPG": "live,,,train",
         "Données été/Train/spoof/print/a, b.mp4": "attack,,print,train",
-        "attacks/val/real/x.png": "live,,,dev",
+        "office/val/real/x.png": "live,,,dev",
     }
     litter = ["real/._x.png", "real/Thumbs.db", "real/.DS_Store", "__MACOSX/real/x.png", "logo.png"]
     folder = touch(tmp_path / "my data", [*tree, *litter])

@@ -1,5 +1,7 @@
 """Manifests as people, spreadsheets and Windows save them."""
 
+from dataclasses import asdict
+
 import pytest
 
 from data_modules.catalog import Catalog
@@ -16,6 +18,7 @@ SAVED = {
     "semicolons": PLAIN.replace(",", ";").replace("10.5", "10,5"),
     "tabs": PLAIN.replace(",", "\t"),
     "title and empty rows": f"My study,,\n\n{PLAIN},,,,,,,,\n",
+    "a title with a column's name": f"Video and path list\nFile,export.xlsx\n{PLAIN}",
     "typed by hand": PLAIN.replace(",live,", ", Real ,").replace("path,label", "Path, LABEL"),
     "pandas": PLAIN.replace(",12,", ",12.0,").replace("dev", "val").replace("live/", "./live/"),
 }
@@ -41,9 +44,30 @@ def test_every_form_gives_the_same_records(read, form):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_other_encodings_are_refused(read, encoding):
-    with pytest.raises(InputError, match="Save it as 'CSV UTF-8'"):
-        read(PLAIN, encoding)
+def test_excel_and_powershell_files_give_the_same_records(read, encoding):
+    assert list(map(asdict, read(PLAIN, encoding))) == list(map(asdict, read(PLAIN)))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "filename,label,subject_id,subset,spoof_type,video_id",
+        "Image Path,Class,Person,Set,Attack Type,Clip",
+        "file label client_id partition pai video",
+    ],
+)
+def test_usual_column_names_are_understood(read, header):
+    rows = "\n1.png,fake,Zoë,test_set,mask,v\n2.png,fake,Zoë,test_set,mask,v\n"
+    (video,) = read(header + (rows if "," in header else rows.replace(",", " ")))
+    assert (video.label, video.subject, video.split) == ("attack", "Zoë", "test")
+    assert (video.attack_type, video.frames, video.extra) == ("mask", ("1.png", "2.png"), {})
+
+
+def test_a_synonym_that_is_not_needed_or_holds_something_else_passes_through(read, caplog):
+    extra = {"File": "x", "is_spoof": "0", "subset": "indoor", "video_id": "7", "fold": "2"}
+    (record,) = read(f"path,label,{','.join(extra)}\na.mp4,live,{','.join(extra.values())}")
+    assert (record.path, record.split, record.extra) == ("a.mp4", "", extra)
+    assert "no label, subject or split comes from fold, is_spoof" in caplog.text
 
 
 @pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "false")])
@@ -69,15 +93,15 @@ def test_a_size_without_a_corner_is_no_face_box(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,label\na.jpg,live", "needs a header row with the columns path"),
-        ("path,class\na.jpg,live", "line 2: there is no label. Add a column"),
+        ("id,label\na.jpg,live", "needs a header row with the columns path"),
+        ("path,class\na.jpg,1", "line 2: there is no label. Add a column"),
         ("path,label", "lists no files"),
         ("path,label\n,live", "line 2: the path is empty"),
         ("path,label\na.jpg,lve", "line 2: label is 'lve'"),
         ("path,label,is_live\na.jpg,live,0", "line 2: one column says live and another"),
         ("path,is_live\na.jpg,", "line 2: is_live is ''"),
         ("path,label\na.jpg,live\n./a.jpg,attack", "line 3: a.jpg is on line 2 too"),
-        ("path,label,split\na.jpg,live,holdout", "line 2: split is 'holdout'"),
+        ("path,label,split\na.jpg,live,spare", "line 2: split is 'spare'"),
         ("path,label,x,y,width,height\na.jpg,live,.1,.1,.5,.5", "line 2: the face box must be"),
         ("path,label,video\na.jpg,live,v\nb.jpg,attack,v", "line 3: video 'v' has another label"),
         ("path,label,video\na.mp4,live,v\nb.mp4,live,v", "only images can be joined"),

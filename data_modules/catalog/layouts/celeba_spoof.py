@@ -84,7 +84,7 @@ LAYOUT = Benchmark(
     read=read,
     tree="Data/{train,test}/1/{live,spoof}/000001.{jpg,png}",
     source="https://github.com/ZhangYuanhan-AI/CelebA-Spoof",
-    published=625_537,
+    published=494_405 + 67_170,  # As released. The paper counts 625,537.
     annotations=Annotations("_BB.txt", _box, numbered=False),
     confirm=_confirm,
 )

@@ -1,22 +1,12 @@
 """LCC-FASD: stills that are already cropped."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from data_modules.catalog.folders import LABEL_WORDS
-from data_modules.catalog.layouts.benchmark import Benchmark, Match, fields_of
-from data_modules.catalog.records import DEV, TEST, TRAIN, WHOLE_FRAME, Record
-
-SPLIT_FOLDERS = {"training": TRAIN, "development": DEV, "evaluation": TEST}
+from data_modules.catalog.folders import LABEL_WORDS, SPLIT_WORDS
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
+from data_modules.catalog.records import WHOLE_FRAME
 
 
-def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
-    records = []
-    for match in matches:
-        field = fields_of(match)
-        facts = LABEL_WORDS[field["label"]], field["subject"], "", SPLIT_FOLDERS[field["split"]]
-        records.append(Record(name, root, match.string, *facts, boxes=(WHOLE_FRAME,)))
-    return records
+def _describe(field: dict[str, str]) -> Facts:
+    return LABEL_WORDS[field["label"]], field["subject"], "", SPLIT_WORDS[field["split"]], {}
 
 
 LAYOUT = Benchmark(
@@ -26,7 +16,7 @@ LAYOUT = Benchmark(
         r"LCC_FASD_(?P<split>training|development|evaluation)/(?P<label>real|spoof)/"
         r"(?:[^/]*_id(?P<subject>\d+)_)?[^/]+\.(?:png|jpg)"
     ),
-    read=read,
+    read=read_each(_describe, boxes=(WHOLE_FRAME,)),
     tree="LCC_FASD_{training,development,evaluation}/{real,spoof}/*.png",
     source="https://csit.am/2019/proceedings/PRIP/PRIP3.pdf",
     published=18_827,
