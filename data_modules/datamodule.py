@@ -22,8 +22,7 @@ from data_modules.errors import InputError
 from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.inputs import Inputs
 from data_modules.loading.features import Extractor
-from data_modules.loading.loaders import Samples, new_loader
-from data_modules.loading.readers import CacheReader, FeatureReader, Reader
+from data_modules.loading.loaders import CacheReader, FeatureReader, Reader, Samples, new_loader
 from data_modules.loading.samplers import (
     BalancedSampler,
     Draws,

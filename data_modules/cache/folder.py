@@ -5,14 +5,22 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from data_modules.media.clips import decoder_versions
 from data_modules.storage.fingerprints import code_hashes, source_file
 
 DIGESTS, MAKER = "digests", "maker.json"
+DECODERS = (
+    "av",
+    "pillow",
+    "pillow-heif",
+    "opencv-python-headless",
+    "opencv-contrib-python-headless",
+)
 
 # The user may name any folder, so a file is ours only if its whole path is one that we write.
 _OUR_FOLDER = re.compile(rf"{DIGESTS}|(\w+-[0-9a-f]{{12}}/?)+([0-9a-f]{{2}})?")
@@ -26,8 +34,16 @@ def cache_folder() -> Path:
 
 def describe_maker(classes: Sequence[str]) -> str:
     """The code and the decoders with which `classes` make entries now, as JSON."""
-    code = code_hashes([*classes, decoder_versions.__module__])
-    return json.dumps({"classes": classes, "code": code, "decoders": decoder_versions()})
+    code = code_hashes([*classes, "data_modules.media.clips"])
+    return json.dumps({"classes": classes, "code": code, "decoders": _decoders()})
+
+
+@cache
+def _decoders() -> list[str]:
+    """Their wheels hold FFmpeg and the codecs, and are slow to import."""
+    return sorted(
+        {f"{name} {each.version}" for name in DECODERS for each in distributions(name=name)}
+    )
 
 
 def cached_files(folder: Path) -> Iterator[Path]:

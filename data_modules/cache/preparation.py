@@ -1,18 +1,166 @@
-"""Filling the cache, on every core."""
+"""Filling the cache: what it lacks, the disk that this takes, and the workers that make it.
+
+The work goes to every core, and is shared with any other process that wants the same entries.
+"""
 
 import logging
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import math
+import multiprocessing
+import re
+import shutil
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
 
-from data_modules.cache.space import Job, require_space
+import torch
+from torch.utils.data import DataLoader, Dataset, get_worker_info
+
 from data_modules.cache.store import Cache, Cached, Summary, Video
-from data_modules.cache.workers import run_jobs
 from data_modules.catalog.records import Record
 from data_modules.cores import cores_name, share, usable_cores
+from data_modules.errors import InputError, UnreadableError
+from data_modules.media.clips import open_clip
 from data_modules.progress import progress_bar
 from data_modules.storage.digests import file_digests, video_digest
-from data_modules.storage.locks import BusyError, cache_lock
+from data_modules.storage.files import BusyError, cache_lock, is_image, remove_leftovers
+
+Job = tuple[Video, list[Cached]]
+"""A video, and the products that the cache lacks of it."""
+
+BLOCK = 4096
+ITEM_HEADERS = 700
+MOST_MEASURED = 16
+
+
+def require_space(jobs: Sequence[Job], cache: Cache) -> str:
+    """Refuse jobs that the disk has no room for. Returns the estimate, in words."""
+    needed = needed_bytes(jobs)
+    free = shutil.disk_usage(next(filter(Path.exists, (cache.folder, *cache.folder.parents)))).free
+    estimate = (
+        f"{len(jobs)} videos will take about {_size(needed)} of the {_size(free)} free in "
+        f"{cache.folder}."
+    )
+    if needed > free:
+        raise InputError(
+            f"Not enough disk space. {estimate} Free some, or set $FAS_CACHE to a folder on a "
+            "larger disk."
+        )
+    return estimate
+
+
+def needed_bytes(jobs: Sequence[Job]) -> int:
+    typical = _typical_length([video for video, _ in jobs if not _pictures(video)])
+    entries = (p.item_sizes(_pictures(v) or typical) for v, products in jobs for p in products)
+    sizes = (sum(items) + ITEM_HEADERS * len(items) for items in entries)
+    return sum(math.ceil(size / BLOCK) * BLOCK for size in sizes)
+
+
+def _pictures(video: Video) -> int:
+    """Its image files; none if it is a video file."""
+    names = video.record.frames or (video.record.path,)
+    return len(names) if is_image(names[0]) else 0
+
+
+def _typical_length(videos: Sequence[Video]) -> int:
+    """The mean over a few, as counting a video's frames reads all of it."""
+    lengths = []
+    for video in videos[:: max(MOST_MEASURED, len(videos) // MOST_MEASURED)]:
+        with suppress(UnreadableError):  # Preparation will name it.
+            lengths.append(open_clip(video.record.files).length)
+    return round(fmean(lengths or [1]))
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+IDLE = -1
+NO_MEMORY = re.compile("out of memory|can't allocate|Insufficient memory|ALLOC_FAILED|bad_alloc")
+"""In the words of CUDA, torch, OpenCV, cuBLAS and C++."""
+Outcome = list[Summary] | Exception
+"""The summary of each of a job's products, or why there is none."""
+
+
+def run_jobs(
+    jobs: Sequence[Job], cache: Cache, workers: int, wait: bool
+) -> Iterator[tuple[Job, Outcome]]:
+    """Each job as it ends, perhaps with an UnreadableError, or unless we `wait` a BusyError."""
+    workers = min(workers, len(jobs))
+    tasks = _Tasks(jobs, cache, wait, workers)
+    try:
+        for index, outcome in _pool(tasks, workers):
+            if not isinstance(outcome, list | UnreadableError | BusyError):
+                raise outcome
+            yield jobs[index], outcome
+    except Exception as error:
+        if not (is_out_of_memory(error) or is_dead_worker(error)):
+            raise
+        raise InputError(
+            "A preparation worker crashed or ran out of memory. Finished videos are kept. Lower "
+            "--data.num_workers and run the command again. If that fails too, remove the video "
+            f"at fault, which is among: {', '.join(tasks.in_progress())}."
+        ) from error
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return exhausted or (not isinstance(error, InputError) and bool(NO_MEMORY.search(str(error))))
+
+
+def is_dead_worker(error: BaseException) -> bool:
+    return str(error).startswith("DataLoader worker (pid")
+
+
+class _Tasks(Dataset[tuple[int, Outcome]]):
+    def __init__(self, jobs: Sequence[Job], cache: Cache, wait: bool, workers: int) -> None:
+        self.jobs, self.cache, self.wait = jobs, cache, wait
+        self.current = multiprocessing.RawArray("q", [IDLE] * max(1, workers))
+        """Each worker's job, in shared memory so that it outlives a crash."""
+
+    def __len__(self) -> int:
+        return len(self.jobs)
+
+    def __getitem__(self, index: int) -> tuple[int, Outcome]:
+        worker = info.id if (info := get_worker_info()) else 0
+        self.current[worker] = index
+        try:
+            outcome: Outcome = self._build(*self.jobs[index])
+        except (InputError, OSError) as error:  # Raised here, it would arrive as a traceback.
+            outcome = error
+        self.current[worker] = IDLE
+        return index, outcome
+
+    def in_progress(self) -> list[str]:
+        return [str(self.jobs[index][0].record) for index in self.current if index != IDLE]
+
+    def _build(self, video: Video, products: Sequence[Cached]) -> list[Summary]:
+        """Videos whose entries share a folder share a lock, which bounds the number of locks."""
+        folders = [self.cache.path(video, product).parent for product in products]
+        with cache_lock(self.cache.folder, folders[0].name, self.wait):
+            for folder in folders:
+                remove_leftovers(folder)
+            stored = {product: self.cache.summary(video, product) for product in products}
+            made = self.cache.build(video, [p for p in products if stored[p] is None])
+        return [stored[p] or (len(made[p].items), made[p].note) for p in products]
+
+
+def _pool(tasks: _Tasks, workers: int) -> Iterator[tuple[int, Outcome]]:
+    """A DataLoader is the process pool: its workers use one thread each and die with us."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return iter(
+            DataLoader(
+                tasks,
+                batch_size=None,
+                num_workers=workers if workers > 1 else 0,
+                collate_fn=tuple,  # Leaves each outcome as it is.
+                in_order=False,
+                generator=torch.Generator(),
+            )
+        )
+
 
 log = logging.getLogger(__name__)
 

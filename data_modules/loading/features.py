@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from data_modules.cache.store import Cache, Video
-from data_modules.loading.loaders import Samples, new_loader
-from data_modules.loading.readers import CacheReader
+from data_modules.loading.loaders import CacheReader, Samples, new_loader
 from data_modules.loading.samplers import Draw, Draws
 from data_modules.media.products import Entry, Product
 from data_modules.numerics import full_precision, seeded

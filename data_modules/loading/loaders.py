@@ -1,6 +1,6 @@
-"""Items to batches: from the cache through a DataLoader, or from memory."""
+"""Items to batches: read from the cache in a loader worker, or taken from memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,50 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from data_modules.cache.store import Video
+from data_modules.cache.store import Cache, Video
 from data_modules.cores import usable_cores
-from data_modules.loading.readers import Reader
+from data_modules.depth.folder import DepthFolder
+from data_modules.depth.maps import DepthMaps
 from data_modules.loading.samplers import Draw, Draws
-from data_modules.media.products import Item
+from data_modules.media.products import Item, Product
+from data_modules.transforms.augmentation import add_camera_effects
 from data_modules.transforms.views import Batch
+
+Reader = Callable[[Video, int, int], Item]
+"""Takes a video, the position of an item in it, and a seed."""
+
+
+@dataclass(frozen=True)
+class CacheReader:
+    """Reads `product`. Training adds its depth target, and camera effects with some probability."""
+
+    cache: Cache
+    product: Product
+    depth: DepthMaps | None = None
+    camera: float = 0.0
+    depth_folder: DepthFolder | None = None
+
+    def __call__(self, video: Video, position: int, seed: int) -> Item:
+        item = add_camera_effects(self.cache.read(video, self.product, position), self.camera, seed)
+        if self.depth and video.record.is_live:
+            item |= (self.depth_folder or self.cache).read(video, self.depth, position)
+        elif self.depth:
+            flat = np.zeros((self.depth.size, self.depth.size), np.float32)
+            item |= {"depth": flat, "has_depth": np.array(True)}
+        return item
+
+
+@dataclass(frozen=True)
+class FeatureReader:
+    """Reads features: the item's own, or by the seed those of one of its augmented copies."""
+
+    features: Mapping[Video, np.ndarray]
+    """Each video's (items, 1 + copies, K, D) features."""
+
+    def __call__(self, video: Video, position: int, seed: int) -> Item:
+        rows = self.features[video][position]
+        return {"features": rows[np.random.default_rng(seed).integers(len(rows))]}
+
 
 MOST_WORKERS = 8
 

@@ -61,7 +61,3 @@ def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:
     packets = count_frames(path)
     clip = Clip(packets, frames, boxes)
     return clip
-
-
-def decoder_versions() -> dict[str, str]:
-    return {}

@@ -10,8 +10,13 @@ from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import Clip
 from data_modules.media.images import halve_towards, resize
 from data_modules.media.products import Collector, Entry, Item
-from data_modules.segments.matching import Features, FlowFeatures, FreakFeatures, require_freak
-from data_modules.segments.motion import Tracker
+from data_modules.segments.motion import (
+    Features,
+    FlowFeatures,
+    FreakFeatures,
+    Tracker,
+    require_freak,
+)
 
 MATCHERS: dict[str, type[Features] | None] = {
     "freak": FreakFeatures,

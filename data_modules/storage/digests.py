@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from data_modules.progress import progress_bar
-from data_modules.storage.files import write_text
-from data_modules.storage.locks import cache_lock, remove_leftovers
+from data_modules.storage.files import cache_lock, remove_leftovers, write_text
 
 
 def digest_of(*values: object) -> str:

@@ -1,12 +1,17 @@
-"""Random changes to a batch of pictures, by Kornia on the training device."""
+"""Random changes to pictures: by Kornia on the device, and camera effects by Albumentations."""
 
 from collections.abc import Sequence
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
+import cv2
+import numpy as np
 import torch
 from kornia import augmentation as kornia
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
+
+from data_modules.media.products import Item
 
 
 class Augmentation(nn.Module):
@@ -47,3 +52,33 @@ class Augmentation(nn.Module):
         if depth is not None and maps is not None:
             depth = interpolate(maps, depth.shape[-2:], mode="area")
         return torch.stack(frames, dim=1).reshape_as(picture), depth
+
+
+def add_camera_effects(item: Item, probability: float, seed: int) -> Item:
+    """Lower the resolution, add noise and compress, each with `probability`."""
+    if not probability:
+        return item
+    effects = _effects(probability)
+    effects.set_random_seed(seed)
+    changed = {"crop": effects(image=item["crop"])["image"]}
+    if "context" in item:
+        changed["context"] = np.stack([effects(image=each)["image"] for each in item["context"]])
+    return item | changed
+
+
+@cache
+def _effects(probability: float) -> Any:
+    import albumentations  # Slow to import, and off in the papers' recipes.
+
+    resampling = {"downscale": cv2.INTER_AREA, "upscale": cv2.INTER_LINEAR}
+    blurs = [
+        albumentations.Downscale((0.25, 0.8), resampling),
+        albumentations.GaussianBlur(sigma_limit=(0.3, 1.5)),
+    ]
+    return albumentations.Compose(
+        [
+            albumentations.OneOf(blurs, p=probability),
+            albumentations.GaussNoise(std_range=(0.002, 0.015), p=probability),
+            albumentations.ImageCompression(quality_range=(25, 90), p=probability),
+        ]
+    )

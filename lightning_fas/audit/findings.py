@@ -1,14 +1,14 @@
-"""An audit's facts in plain words: warnings to act on, and notes to be aware of."""
+"""An audit's facts for people and for programs: warnings to act on, and notes to be aware of."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from data_modules.catalog.records import ATTACK, LABELS, LIVE
-from lightning_fas.audit.census import Audit, Census
+from lightning_fas.audit.census import MEASURES, Audit, Census, SharedSubjects
 from lightning_fas.audit.duplicates import Copies
-from lightning_fas.audit.shortcuts import MEASURES
-from lightning_fas.audit.subjects import SharedSubjects
 from lightning_fas.evaluation.summary import percent
+from lightning_fas.evaluation.tables import Table
 
 WARNING, NOTE = "warning", "note"
 MAX_IMBALANCE = 10
@@ -121,3 +121,56 @@ def _unreadable(census: Census) -> Iterator[Finding]:
 def _some(names: Sequence[str], most: int = EXAMPLES) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def as_data(audit: Audit) -> dict[str, Any]:
+    """Everything, with no list cut short."""
+    return {
+        "findings": list(map(asdict, findings(audit))),
+        "datasets": list(map(asdict, audit.datasets)),
+        "shared_subjects": list(map(asdict, audit.shared_subjects)),
+        "duplicates": [
+            {
+                "between": copies.between,
+                "identical": copies.identical,
+                "files": [str(profile.record) for profile in copies.profiles],
+            }
+            for copies in audit.copies
+        ],
+    }
+
+
+def as_text(audit: Audit) -> str:
+    """Each dataset's tables, and last, where a terminal leaves the eye, the findings."""
+    found = findings(audit)
+    lines = [f"{finding.level.capitalize()}: {finding.message}" for finding in found]
+    if not any(finding.level == WARNING for finding in found):
+        lines.append("No leak or shortcut was found.")
+    return "\n".join([*map(_section, audit.datasets), *lines])
+
+
+def _section(census: Census) -> str:
+    kind = " (simulated: it says nothing about the real dataset)" if census.simulated else ""
+    parts = [f"{census.name}{kind}, subjects: {census.subjects or 'not named'}\n", _counts(census)]
+    if census.shortcuts:
+        parts.append(_shortcut_table(census))
+    return "\n".join(parts)
+
+
+def _counts(census: Census) -> str:
+    rows = [[split, *(str(counts[c]) for c in LABELS)] for split, counts in census.counts.items()]
+    for title, files in (("no face", census.no_face), ("unreadable", census.unreadable)):
+        rows.append([title, *(str(len(files[c])) for c in LABELS)])
+    return Table(["Videos", *LABELS], rows).markdown()
+
+
+def _shortcut_table(census: Census) -> str:
+    rows = [
+        [
+            f"{name.replace('_', ' ')} ({MEASURES[name].unit})",
+            *(f"{float(f'{median:.3g}'):g}" for median in (each.live_median, each.attack_median)),
+            percent(each.auc),
+        ]
+        for name, each in census.shortcuts.items()
+    ]
+    return Table(["Median", *LABELS, "AUC %"], rows).markdown()

@@ -32,7 +32,8 @@ COMMANDS = {
 }
 SHARED_MODULES = {
     "data": ("index", "cache", "demo_data"),
-    "fit": ("fit", "test", "validate"),
+    "fit": ("fit", "test", "validate", "calibrate"),
+    "predict": ("predict", "export"),
     "prepare": ("prepare", "download"),
     "report": ("report", "dashboard"),
 }

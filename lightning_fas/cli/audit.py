@@ -1,6 +1,6 @@
 from data_modules.cache.store import Cache
 from lightning_fas.audit.census import audit
-from lightning_fas.audit.output import as_data, as_text
+from lightning_fas.audit.findings import as_data, as_text
 from lightning_fas.cli import command_parser
 from lightning_fas.cli.data import add_catalog_arguments, catalog_of
 from lightning_fas.evaluation.summary import to_json

@@ -2,11 +2,11 @@ from pathlib import Path
 
 from data_modules.errors import InputError
 from lightning_fas.cli import command_parser
-from lightning_fas.evaluation.breakdown import break_down, breakdown_table
 from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import read_scores, refuse_shared_videos
 from lightning_fas.evaluation.summary import describe, to_json, warn_of_doubts
+from lightning_fas.evaluation.tables import break_down, breakdown_table
 
 
 def main(args: list[str]) -> None:

@@ -1,3 +1,5 @@
+"""predict and export."""
+
 import json
 import logging
 from pathlib import Path
@@ -9,6 +11,7 @@ from lightning_fas.cli import add_model_arguments, command_parser
 from lightning_fas.inference import Detector
 from lightning_fas.inference.annotation import annotate, picture_paths
 from lightning_fas.inference.detector import SIMULATED_MODEL
+from lightning_fas.runs.model_file import load_model
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +19,7 @@ COLUMNS = ("path", "score", "threshold", "decision", "reason")
 SUFFIX = ".annotated.png"
 
 
-def main(args: list[str]) -> None:
+def predict(args: list[str]) -> None:
     parser = command_parser("predict")
     add_model_arguments(parser, "a run's model.ckpt, or an exported FILE.onnx")
     parser.add_argument("paths", nargs="+", type=Path, help="images, videos, or folders of them")
@@ -41,3 +44,16 @@ def main(args: list[str]) -> None:
         row = {"path": str(file), **{name: getattr(decision, name) for name in COLUMNS[1:]}}
         line = json.dumps(row) if options.json else format_rows(COLUMNS, [row], not number)[:-1]
         print(line, flush=True)
+
+
+def export(args: list[str]) -> None:
+    parser = command_parser("export")
+    add_model_arguments(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    options = parser.parse_args(args)
+
+    from lightning_fas.inference.export import export as write  # predict need not wait for onnx.
+
+    out = options.out.expanduser()
+    difference = write(load_model(options.ckpt_path, options.trust), out)
+    log.info(f"Wrote {out}. Its scores are within {difference:.1e} of the checkpoint's.")

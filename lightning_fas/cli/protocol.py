@@ -8,7 +8,7 @@ import yaml
 from data_modules.catalog.records import SPLITS
 from data_modules.errors import InputError
 from data_modules.storage.csv_files import format_rows
-from data_modules.storage.locks import owned
+from data_modules.storage.files import owned
 from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.protocols.grid import GRID_KEYS, Grid, load_grid
 from lightning_fas.protocols.jobs import collect, run_job, spread

@@ -43,6 +43,6 @@ def dashboard(args: list[str]) -> None:
     parser.add_argument("--wandb.entity", dest="entity", help="default: your own")
     options = parser.parse_args(args)
 
-    from lightning_fas.tracking.dashboard import WandbSettings, save_workspace
+    from lightning_fas.tracking.charts import WandbSettings, save_workspace
 
     print(save_workspace(WandbSettings(**vars(options))))

@@ -1,8 +1,8 @@
-"""Score files in bob's format: one row for each video."""
+"""Score files in bob's format, with one row for each video, and the worst mistakes in them."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -116,3 +116,22 @@ def _score(row: Row) -> float:
     if math.isinf(score):
         raise row.error("the score is infinite. Write a number, or nan for no score.")
     return score
+
+
+def worst_mistakes(file: ScoreFile, threshold: float, most: int = 8) -> list[dict[str, Any]]:
+    """Up to `most` wrongly decided rows of each class, the furthest from the threshold first.
+
+    A live video without a score is a mistake too, but has no picture, so it is not among them.
+    """
+    rejected = [row for row in file.rows if row["is_bonafide"] and row["score"] < threshold]
+    accepted = [row for row in file.rows if not row["is_bonafide"] and row["score"] >= threshold]
+
+    def worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return sorted(rows, key=lambda row: -abs(row["score"] - threshold))
+
+    return worst_first(worst_first(rejected)[:most] + worst_first(accepted)[:most])
+
+
+def picture_of(item: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What shows a mistake, as (H, W, 3) uint8: the face crop, or a segment's first frame."""
+    return item["crop" if "crop" in item else "first"]

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 from data_modules.catalog.records import DEV, TRAIN, Record
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.depth.mesh import FaceMesh
+from data_modules.depth.maps import FaceMesh
 from data_modules.errors import InputError
 from data_modules.inputs import Inputs
 from data_modules.numerics import seeded
@@ -25,8 +25,7 @@ from lightning_fas.modules.callbacks import ONLY_STAGE, training_callbacks
 from lightning_fas.modules.gathering import valid_steps
 from lightning_fas.modules.probes import Probe, whole_model_probes
 from lightning_fas.modules.scoring import DEV_LOSS, Prediction, ScoringModule
-from lightning_fas.networks.backbone import backbones_of
-from lightning_fas.networks.hub import HubWeights
+from lightning_fas.networks.backbone import HubWeights, backbones_of
 
 Schedule = Literal["constant", "plateau", "cosine"]
 PLATEAU = 20

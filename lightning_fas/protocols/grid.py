@@ -7,8 +7,7 @@ from typing import Any
 
 from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
-from lightning_fas.training.config import Config, folder_name, overlay, parse_config
-from lightning_fas.training.recipes import read_config
+from lightning_fas.training.config import Config, folder_name, overlay, parse_config, read_config
 
 GRID_KEYS = ("recipes", "variants", "seeds", "cells", "leave_one_out")
 

@@ -1,26 +1,139 @@
-"""Running a grid: finished runs are kept, and a failed one stops no other."""
+"""Running a grid: the work that is left and its time, and then each run.
+
+Finished runs are kept, and a failed one stops no other.
+"""
 
 import logging
+import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pytorch_lightning import Callback
+
+from data_modules.cache.preparation import Preparation, RequiredEntries
+from data_modules.cache.store import Cached
+from data_modules.catalog.records import DEV, TRAIN, Record
+from data_modules.cores import usable_cores
+from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.storage.downloads import fetch
-from data_modules.storage.files import write_text
-from data_modules.storage.locks import BusyError
+from data_modules.storage.files import BusyError, is_image, write_text
 from lightning_fas.console import SIGNALS, is_full_disk, unmasked
-from lightning_fas.modules import AntiSpoofingModule
+from lightning_fas.modules import AntiSpoofingModule, Stage
 from lightning_fas.protocols.grid import Grid, Run
-from lightning_fas.protocols.plan import Plan
 from lightning_fas.runs.folder import ChangedError
-from lightning_fas.training.callbacks import OutOfTimeError
+from lightning_fas.runs.identity import HARDWARE
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.ranks import connected, is_shared, on_main
+from lightning_fas.training.ranks import connected, in_lockstep, is_shared, on_main, world_size
+from lightning_fas.training.results import prepare_on_all
+from lightning_fas.training.stages import OutOfTimeError
+from lightning_fas.training.trainers import new_trainer
 from lightning_fas.training.workspace import Workspace
+
+SAMPLE = 4
+TYPICAL_SEGMENTS = 4
+FORWARD_SHARE = 1 / 3
+LIGHTNING_EPOCHS = 1000
+"""Lightning's limit when neither steps nor epochs are set."""
+
+
+class Plan:
+    """Every recipe's entries are merged, so that each video is decoded once."""
+
+    def __init__(self, timed: bool) -> None:
+        self.timed = timed
+        self.required: dict[Record, list[Cached]] = {}
+        self.workers: int | None = None
+        self._records: dict[object, Record] = {}
+        self._step_seconds: dict[str, float] = {}
+        self._stage_seconds: dict[Path, float] = {}
+
+    def add(self, recipe: str, experiment: Experiment, model: AntiSpoofingModule) -> None:
+        """Add a run, or raise what would stop it. Timing it changes the weights of `model`."""
+        stages = [stage for stage in experiment.check(model) if stage.reads_pictures]
+        for stage in stages if self.timed else ():  # The other stages cost next to nothing.
+            if recipe not in self._step_seconds:
+                self._step_seconds[recipe] = step_seconds(stage, experiment)
+            seconds = self._step_seconds[recipe] * most_steps(experiment)
+            self._stage_seconds[experiment.place_of(stage)] = seconds  # A shared one counts once.
+        for record, products in experiment.data.required_entries().items():
+            first = self._records.setdefault((record.root, record.path, record.boxes), record)
+            self.required[first] = list(dict.fromkeys([*self.required.get(first, ()), *products]))
+        self.workers = experiment.data.num_workers
+
+    def estimate(self, preparation: Preparation) -> str:
+        videos, seconds = preparation_seconds(self.required, preparation)
+        preparing = f"{duration(seconds)} to prepare {videos} videos, " if videos else ""
+        training = duration(sum(self._stage_seconds.values()))
+        return f"Estimate: {preparing}about {training} of training in all, at most."
+
+
+def preparation_seconds(required: RequiredEntries, preparation: Preparation) -> tuple[int, float]:
+    """How many videos the cache lacks, and how long they will take. The sample stays cached."""
+    jobs = preparation.pending(required)
+    sample = jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]
+    start = time.monotonic()
+    preparation.prepare({video.record: required[video.record] for video, _ in sample}, workers=0)
+    each = (time.monotonic() - start) / max(1, len(sample))
+    return len(jobs), each * len(jobs) / usable_cores()
+
+
+def most_steps(experiment: Experiment) -> float:
+    """The cost of a stage that does not stop early, in training steps, validation included."""
+    trainer, data = experiment.settings["trainer"], experiment.data
+    epoch = data.steps_per_epoch(len(data.splits.train))
+    limits = [trainer["max_steps"]] if trainer["max_steps"] >= 0 else []
+    if (trainer["max_epochs"] or 0) > 0 or not limits:
+        limits.append((max(0, trainer["max_epochs"] or 0) or LIGHTNING_EPOCHS) * epoch)
+    per_video = getattr(data.inputs.product, "frames", TYPICAL_SEGMENTS)
+    items = sum(1 if is_image(record.path) else per_video for record in data.splits.dev)
+    return min(limits) * (1 + FORWARD_SHARE * items / data.batch_size / epoch)
+
+
+def step_seconds(stage: Stage, experiment: Experiment) -> float:
+    """The time of one of the stage's training steps."""
+    train, trainer = experiment.data.splits.train, experiment.settings["trainer"]
+    data = experiment.data.copy_with(stage=stage.name, num_workers=0)
+    data.set_inputs(stage.module.inputs)
+    required = {r: data.products(r, training=True) for r in train[:: max(1, len(train) // SAMPLE)]}
+    videos = [video for video in data.preparation.prepare(required, 0).values() if video.count]
+    data.videos = {TRAIN: videos, DEV: videos}
+    prepare_on_all(data, (TRAIN,))
+    if not videos:
+        return 0.0
+    least = 2 * world_size()
+    small = data.copy_with(batch_size=least)
+    seconds = _time_step(stage.module, small, trainer) * data.batch_size / least
+    # A small batch overstates the cost, so a whole one is timed where that is quick.
+    return _time_step(stage.module, data, trainer) if seconds < 10 else seconds
+
+
+class _Stopwatch(Callback):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.times.append(time.monotonic())
+
+
+def _time_step(
+    module: AntiSpoofingModule, data: AntiSpoofingData, trainer: Mapping[str, Any]
+) -> float:
+    stopwatch = _Stopwatch()
+    settings = {key: trainer[key] for key in (*HARDWARE, "precision")}
+    settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
+    with in_lockstep():
+        new_trainer(settings, "", [stopwatch]).fit(module, data)
+    return on_main(lambda: stopwatch.times[1] - stopwatch.times[0])
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{max(1, round(seconds / 60))} min"
+
 
 log = logging.getLogger(__name__)
 

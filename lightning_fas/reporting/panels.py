@@ -18,8 +18,7 @@ from data_modules.media.products import Entry, Item, Product, extract
 from data_modules.segments import Segments
 from data_modules.transforms.synthesis import BlendViews
 from data_modules.transforms.views import Batch, FrequencyViews
-from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
-from lightning_fas.evaluation.score_files import ScoreFile, read_scores
+from lightning_fas.evaluation.score_files import ScoreFile, picture_of, read_scores, worst_mistakes
 from lightning_fas.inference import Detector
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.probes import as_picture, view_picture
@@ -73,7 +72,9 @@ def mistakes_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> F
         tiles.append(Tile(picture_of(item) / 255, caption))
     rows = [tiles[k : k + MISTAKES_PER_ROW] for k in range(0, len(tiles), MISTAKES_PER_ROW)]
     rule = f"Scores of {model.threshold:.2f} and above are accepted as live."
-    return draw_sheet(MISTAKES, rows, [rule, note, "" if tiles else "There are no mistakes."])
+    return draw_sheet(
+        MISTAKES, rows, [rule, note, "" if tiles else "No scored video was decided wrongly."]
+    )
 
 
 def frequency_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> Figure:

@@ -15,9 +15,8 @@ from lightning_fas.evaluation.summary import SIMULATED_NOTICE
 from lightning_fas.protocols.rows import cell_rows
 from lightning_fas.reporting.figures.comparison import overview
 from lightning_fas.reporting.figures.style import GREY, styled
-from lightning_fas.reporting.grid_page import grid_page
 from lightning_fas.reporting.page import Chart, Page
-from lightning_fas.reporting.run_page import run_page
+from lightning_fas.reporting.pages import grid_page, run_page
 from lightning_fas.runs.folder import FIGURES, REPORT, RunFolder
 from lightning_fas.runs.saved import RUNS, SavedGrid, SavedRun, read_folder
 

@@ -7,7 +7,7 @@ from typing import Any
 from data_modules.catalog.records import ATTACK, LABELS, LIVE, TEST
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS, intervals
 from lightning_fas.evaluation.metrics import summarise
-from lightning_fas.evaluation.mistakes import worst_mistakes
+from lightning_fas.evaluation.score_files import worst_mistakes
 from lightning_fas.evaluation.summary import RATES, interval, is_missing, percent
 from lightning_fas.evaluation.tables import Table
 from lightning_fas.runs.saved import SavedRun

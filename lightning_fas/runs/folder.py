@@ -10,8 +10,7 @@ from typing import Any
 
 from data_modules.catalog.records import DEV, TEST
 from data_modules.errors import InputError
-from data_modules.storage.files import write_text
-from data_modules.storage.locks import owned
+from data_modules.storage.files import owned, write_text
 
 FORMAT_VERSION = 1
 CONFIG, MODEL, RESULT, IDENTITY = "config.yaml", "model.ckpt", "result.json", "identity.json"

@@ -31,12 +31,12 @@ from lightning_fas.runs.identity import (
     videos_identity,
 )
 from lightning_fas.runs.model_file import file_hash, load_weights, read_model_file, save_model
+from lightning_fas.runs.saved import current_figures
 from lightning_fas.tracking.session import RUN_ID, Session
 from lightning_fas.training.config import Config, to_yaml
 from lightning_fas.training.mirroring import mirror_result, session_for
 from lightning_fas.training.ranks import connected, held_by_main, on_main, require_same
-from lightning_fas.training.results import score_and_record
-from lightning_fas.training.scoring import prepare_on_all, score_split
+from lightning_fas.training.results import prepare_on_all, score_and_record, score_split
 from lightning_fas.training.stages import StageRunner
 from lightning_fas.training.trainers import is_main_process, new_trainer
 from lightning_fas.training.workspace import Workspace
@@ -122,7 +122,7 @@ class Experiment:
             if differences(stored, self.identity) and (self.replace or not self._has_work()):
                 return None
         folder.refuse_other_work(stored, self.identity, RESTART)
-        return result
+        return result and current_figures(folder.path, result)
 
     def run(self) -> dict[str, Any]:
         if (result := on_main(self.stored_result)) and not self.config.restart:

@@ -9,8 +9,7 @@ import numpy as np
 from data_modules.catalog.records import TEST
 from data_modules.datamodule import AntiSpoofingData
 from lightning_fas.evaluation.metrics import balanced_cross_entropy
-from lightning_fas.evaluation.mistakes import picture_of, worst_mistakes
-from lightning_fas.evaluation.score_files import ScoreFile, read_scores
+from lightning_fas.evaluation.score_files import ScoreFile, picture_of, read_scores, worst_mistakes
 from lightning_fas.runs.folder import DEV_SCORES, TEST_SCORES, RunFolder
 from lightning_fas.tracking.charts import log_faces, log_result
 from lightning_fas.tracking.session import Session, WandbSettings, open_session

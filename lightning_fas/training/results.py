@@ -1,38 +1,125 @@
-"""result.json: a model's figures on one split, and the versions that produced them."""
+"""A split's scores, through the model's own hooks, and what is kept of them.
+
+result.json holds the figures and the versions that produced them.
+"""
 
 import json
 import logging
 import platform
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
+from pytorch_lightning import Callback, Trainer
 
 from data_modules.cache.store import Video
-from data_modules.catalog.records import DEV
+from data_modules.catalog.records import DEV, SPLITS
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.storage.files import write_text
+from data_modules.storage.digests import digest_of
+from data_modules.storage.files import atomic, write_text
 from lightning_fas import __version__
 from lightning_fas.evaluation.metrics import summarise
-from lightning_fas.evaluation.summary import to_json
+from lightning_fas.evaluation.summary import to_json, warn_of_doubts
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.checkpoint import NO_SCORES
+from lightning_fas.modules.gathering import VideoScores
 from lightning_fas.runs.folder import (
     DEV_SCORES,
+    EMBEDDINGS,
     FORMAT_VERSION,
     RESULT,
     TEST_SCORES,
     RunFolder,
 )
 from lightning_fas.runs.identity import videos_identity
-from lightning_fas.training.scoring import score_split
-from lightning_fas.training.trainers import is_main_process
+from lightning_fas.training.ranks import gather, in_lockstep, require_same
+from lightning_fas.training.trainers import is_main_process, scoring_trainer
 
 log = logging.getLogger(__name__)
+
+MOST_EMBEDDED = 300
+
+
+def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> None:
+    """Ranks refer to an item by its position, so each must have prepared the very same."""
+    data.prepare(names)
+    items = [(video.digest, video.count) for name in names for video in data.videos[name]]
+    require_same(digest_of(items), "the videos that they can read")
+
+
+def score_split(
+    model: AntiSpoofingModule,
+    data: AntiSpoofingData,
+    split: str,
+    trainer: Mapping[str, Any],
+    folder: RunFolder,
+) -> VideoScores:
+    """Validate or test on a prepared split. The embeddings go into `folder`."""
+    sample = EmbeddingSample(data.usable(split))
+    scorer = scoring_trainer(trainer, f"Scoring {split}", sample)
+    with in_lockstep():
+        (scorer.validate if split == DEV else scorer.test)(model, data, verbose=False)
+    sample.save(folder.path / EMBEDDINGS[split])
+    return model.video_scores[split]
+
+
+def balanced_sample(videos: Sequence[Video], most: int = MOST_EMBEDDED) -> list[Video]:
+    """Videos taken in turn from each dataset and class, and the same on every rank."""
+    queues = defaultdict(list)
+    for video in sorted(videos, key=lambda video: digest_of(video.record.path)):
+        queues[video.record.dataset, video.record.label].append(video)
+    turns = zip_longest(*queues.values())
+    return [video for turn in turns for video in turn if video is not None][:most]
+
+
+class EmbeddingSample(Callback):
+    """Keeps the embedding of some videos' first crop or window, for the report's t-SNE.
+
+    They serve one figure, which is not worth a run's result, so a failure is only a warning.
+    """
+
+    def __init__(self, videos: Sequence[Video]) -> None:
+        numbers = {video: number for number, video in enumerate(videos)}
+        self.sample = {numbers[video]: video for video in balanced_sample(videos)}
+        self.rows: dict[int, np.ndarray] = {}
+
+    def on_test_batch_end(
+        self, trainer: Trainer, _: Any, outputs: Any, batch: Any, *__: Any
+    ) -> None:
+        places = zip(batch["video"].tolist(), batch["position"].tolist(), strict=True)
+        for k, (video, position) in enumerate(places):
+            if position == 0 and video in self.sample:
+                with suppress(Exception):  # `save` reports what is missing.
+                    row = outputs["embedding"][k].float().cpu()
+                    row = row[: batch["length"][k]].mean(0) if "length" in batch else row
+                    self.rows[video] = row.numpy().flatten()
+
+    on_validation_batch_end = on_test_batch_end  # type: ignore[assignment]
+
+    def save(self, path: Path) -> None:
+        """Every rank must call this."""
+        rows = {number: row for share in gather(self.rows) for number, row in share.items()}
+        if len(rows) < len(self.sample) or len({len(row) for row in rows.values()}) > 1:
+            log.warning("The report will have no t-SNE, as the model gave no usable embeddings.")
+        elif is_main_process():
+            records = [video.record for video in self.sample.values()]
+            with atomic(path, private=True) as temporary:
+                np.savez(
+                    temporary,
+                    embedding=np.stack([rows[number] for number in self.sample]),
+                    is_live=[record.is_live for record in records],
+                    dataset=[record.dataset for record in records],
+                    path=[record.path for record in records],
+                )
+
 
 PACKAGES = ("torch", "pytorch-lightning", "timm", "kornia", "numpy", "pillow", "av")
 
@@ -88,8 +175,7 @@ def score_and_record(
         **facts,
         **provenance(),
     }
-    if result["auc"] < 0.5:
-        log.warning("AUC is under 0.5: the labels may be swapped in the sources or the target.")
+    warn_of_doubts(record.dev[""], scores[""])
     if is_main_process():
         if scored:
             name = DEV_SCORES if split == DEV else TEST_SCORES

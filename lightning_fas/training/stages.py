@@ -2,30 +2,73 @@
 
 import logging
 import math
+import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.numerics import seeded
-from data_modules.storage.locks import owned
+from data_modules.storage.files import owned
 from lightning_fas.modules import Loss, Stage
 from lightning_fas.modules.building import build
 from lightning_fas.modules.callbacks import ONLY_STAGE
 from lightning_fas.modules.checkpoint import read_tensors, save_tensors
-from lightning_fas.tracking.logger import StageLogger, Throughput
-from lightning_fas.tracking.session import Session
-from lightning_fas.training.callbacks import Resumable, ResumeBetweenEpochs
+from lightning_fas.tracking.session import Session, StageLogger, Throughput
 from lightning_fas.training.config import Config
 from lightning_fas.training.ranks import held_by_main, in_lockstep, on_main
 from lightning_fas.training.trainers import new_trainer
+
+
+class OutOfTimeError(InputError):
+    """`--trainer.max_time` has passed, and a stage is not finished."""
+
+
+class Resumable(Checkpoint):
+    """Saves a resume point between epochs.
+
+    Epochs may pass without one, to keep saving under a tenth of the time. The first epoch to end
+    after the `deadline` is saved, and stops the command.
+    """
+
+    def __init__(self, path: Path, deadline: float) -> None:
+        self.path, self.deadline = path, deadline
+        self.due = 0.0
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs:
+            return
+        start = time.time()
+        due, late = trainer.strategy.broadcast((start >= self.due, start >= self.deadline))
+        if due or late:
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self.due = time.time() + 10 * (time.time() - start)
+        if late:
+            raise OutOfTimeError(
+                f"--trainer.max_time has passed at step {trainer.global_step}, and training is not "
+                "finished. The same command continues from here."
+            )
+
+
+class ResumeBetweenEpochs(Callback):
+    """Given a step limit, Lightning takes any checkpoint for the middle of an epoch.
+
+    It would spend the next epoch finishing it, so the limit is hidden while the loop is restored.
+    """
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        self.max_steps, trainer.fit_loop.epoch_loop.max_steps = trainer.max_steps, -1
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
+
 
 log = logging.getLogger(__name__)
 

@@ -19,10 +19,11 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment, Lightning
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import distributed
 
-from data_modules.cache.workers import is_dead_worker, is_out_of_memory
+from data_modules.cache.preparation import is_dead_worker, is_out_of_memory
 from data_modules.errors import InputError
+from data_modules.progress import progress_bar
+from lightning_fas.modules.scoring import DEV_LOSS
 from lightning_fas.runs.identity import HARDWARE
-from lightning_fas.training.callbacks import Progress
 from lightning_fas.training.config import add_trainer_arguments
 
 PRECISIONS = ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed")
@@ -84,6 +85,50 @@ def new_trainer(
     # another, and on SLURM save a checkpoint of their own that would replace our resume point.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer
+
+
+class Progress(Callback):
+    """One progress bar for a whole stage or scoring pass, on stderr."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.bar: Any = None
+
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(trainer.estimated_stepping_batches), "step", trainer.global_step)
+
+    def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.state.fn != "fit":
+            self._open(trainer, int(sum(trainer.num_val_batches)), "batch", 0)
+
+    def on_test_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(sum(trainer.num_test_batches)), "batch", 0)
+
+    def on_predict_start(self, trainer: Trainer, *_: Any) -> None:
+        self._open(trainer, int(sum(trainer.num_predict_batches)), "batch", 0)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.update(trainer.global_step - self.bar.n)
+
+    def on_validation_end(self, trainer: Trainer, *_: Any) -> None:
+        if self.bar is not None and trainer.state.fn == "fit":
+            self.bar.set_postfix_str(f"dev loss {trainer.callback_metrics[DEV_LOSS]:.3f}", False)
+
+    def _scored(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self.bar is not None and trainer.state.fn != "fit":
+            self.bar.update()
+
+    def _open(self, trainer: Trainer, total: int, unit: str, done: int) -> None:
+        if trainer.is_global_zero:
+            self.bar = progress_bar(self.title, total, unit, done)
+
+    def _close(self, *_: Any, **__: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _scored
+    teardown = on_exception = _close
 
 
 def _plugins(plugins: list[Any]) -> list[Any]:

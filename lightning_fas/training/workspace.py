@@ -14,7 +14,7 @@ from data_modules.catalog import Catalog
 from data_modules.catalog.lookup import Surveys
 from data_modules.datamodule import CLASS_SETTINGS, AntiSpoofingData
 from data_modules.storage.digests import digest_of
-from data_modules.storage.locks import BusyError, owned
+from data_modules.storage.files import BusyError, owned
 from lightning_fas.modules.building import build
 from lightning_fas.runs.folder import IDENTITY, STAGES, RunFolder
 

@@ -13,9 +13,9 @@ from data_modules.media.clips import open_clip
 from data_modules.media.products import extract
 from data_modules.segments import Segments
 from data_modules.storage.csv_files import format_rows
-from data_modules.transforms.views import BlendViews
+from data_modules.transforms.synthesis import BlendViews
 from lightning_fas import Detector
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 from tests.benchmarks import plain_prediction, plain_preparation
 
 
@@ -40,7 +40,7 @@ def blend_difference(path, matcher):
 
 def scores(path, checkpoint):
     """Our score, and the one from the baseline's own frames, boxes and transforms."""
-    model = ModelFile.load(checkpoint).model.to(plain_prediction.DEVICE).eval()
+    model = load_model(checkpoint).to(plain_prediction.DEVICE).eval()
     return Detector.load(checkpoint)(path).score, plain_prediction.score(model, path)
 
 

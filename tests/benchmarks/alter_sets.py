@@ -13,7 +13,7 @@ import yaml
 from PIL import Image
 
 from data_modules.catalog import Catalog
-from data_modules.faces.detection import detect_faces
+from data_modules.faces import MTCNN
 from data_modules.media.images import read_image, resize
 from data_modules.storage.csv_files import format_rows
 from data_modules.storage.files import is_image
@@ -55,7 +55,7 @@ def write_copies(dataset, out):
     rows = {name: [] for name in ALTERATIONS}
     for number, record in enumerate(dataset.records):
         image, ready = read_image(record.files[0]), any(record.boxes)
-        for box in (record.boxes if ready else detect_faces(image))[:1]:
+        for box in (record.boxes if ready else MTCNN()(image))[:1]:
             for name, (alter, step) in ALTERATIONS.items():
                 if number % step == 0:
                     changed = Image.fromarray(alter(image, box))

@@ -20,7 +20,7 @@ from data_modules.catalog import Catalog
 from data_modules.cores import usable_cores
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.depth import DepthMaps
-from data_modules.depth.mesh import face_mesh
+from data_modules.depth.maps import face_mesh
 from data_modules.faces import FaceCrops
 from data_modules.segments import Segments
 from lightning_fas import Detector

@@ -6,7 +6,7 @@ import pytest
 from data_modules.media.clips import open_clip
 from data_modules.media.products import extract
 from lightning_fas import Detector
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 from tests.benchmarks import agreement, plain_prediction
 from tests.benchmarks.clips import write_clip
 
@@ -33,10 +33,10 @@ def test_blends_agree_and_would_not_without_stabilising(clip, matcher):
 
 @pytest.mark.parametrize("name", ["multi_branch", "recommended"])
 def test_the_same_crops_get_the_same_score(clip, runs, name):
-    plain = ModelFile.load(runs[name] / "model.ckpt").model.to(plain_prediction.DEVICE).eval()
+    plain = load_model(runs[name] / "model.ckpt").to(plain_prediction.DEVICE).eval()
     items = extract(open_clip([clip]), [plain.inputs.product])[0].items
     crops = [crop[..., ::-1] for item in items for crop in (item["crop"], *item.get("context", ()))]
-    ours = Detector.load(runs[name] / "model.ckpt").score(items)
+    ours = Detector.load(runs[name] / "model.ckpt").item_scores(items).mean()
     assert ours == pytest.approx(plain_prediction.score_crops(plain, crops), abs=1e-4)
 
 

@@ -34,7 +34,7 @@ def boxes(tmp_path):
 
 @pytest.fixture
 def crop(monkeypatch):
-    monkeypatch.setattr(faces, "detect_faces", lambda frame, thorough: [DETECTED])
+    monkeypatch.setattr(faces.MTCNN, "__call__", lambda _, frame, thorough: [DETECTED])
 
     def items(boxes, length, frames=3, damaged=()):
         whole = clip_of([FRAME] * length).frames

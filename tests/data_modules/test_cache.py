@@ -13,7 +13,7 @@ from data_modules.depth import DepthMaps
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.media.clips import open_clip
-from data_modules.media.products import extract
+from data_modules.media.products import Entry, extract
 from data_modules.segments import Segments
 
 CROPS, SEGMENTS = FaceCrops(32, frames=2), Segments(16, 4, "none")
@@ -101,7 +101,7 @@ def test_no_flipped_bit_is_ever_served(cache, records, monkeypatch):
     video = fill(cache, records[0], crops)
     item, path = cache.read(video, crops, 0), cache.path(video, crops)
     whole, rng = path.read_bytes(), random.Random(0)
-    monkeypatch.setattr(cache, "build", lambda *args: path.write_bytes(whole))
+    monkeypatch.setattr(cache, "build", lambda *args: {crops: Entry([item])})
     pixels = whole.index(item["crop"].tobytes())
     for place in (*range(pixels), *range(pixels + item["crop"].size, len(whole))):
         damaged = bytearray(whole)
@@ -141,9 +141,9 @@ def test_the_command_measures_and_clears_only_what_is_ours(cli, cache, records, 
         file.write_text("precious")
     (entry.parents[1] / "00").symlink_to(tmp_path / "linked")
     entry.with_name(".0123456789ab.npz").write_bytes(bytes(2_000_000))
-    assert "4 files, 2.0 MB" in cli("cache").out
+    assert "6 files, 2.0 MB" in cli("cache").out
     assert entry.exists()
-    assert "4 files" in cli("cache", "--clear").out
+    assert "6 files" in cli("cache", "--clear").out
     assert set(cache.folder.parent.rglob("*.*")) == set(kept) - {kept[2]}
     assert kept[2].exists()
     assert fill(cache, records[0], CROPS).count == 2

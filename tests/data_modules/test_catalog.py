@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from data_modules.catalog import Catalog, survey
+from data_modules.catalog import Catalog
+from data_modules.catalog import lookup as survey
 from data_modules.errors import InputError
 
 OULU = ["Train_files/1_1_01_1.avi", "Test_files/1_3_36_2.avi", "Test_files/1_1_36_1.avi"]

@@ -4,9 +4,8 @@ from skimage import data
 
 from data_modules.depth import DepthMaps
 from data_modules.errors import UnreadableError
-from data_modules.faces import FaceCrops
+from data_modules.faces import MTCNN, FaceCrops
 from data_modules.faces.crops import crop_face
-from data_modules.faces.detection import detect_faces
 from data_modules.media.clips import clip_of, open_clip
 from data_modules.media.images import resize
 from data_modules.media.products import Entry, extract
@@ -48,10 +47,10 @@ def test_the_largest_person_is_followed_throughout():
 
 
 def test_small_faces_and_tight_crops_are_found():
-    (small,) = detect_faces(scene((70, 300), shape=(480, 640)))
+    (small,) = MTCNN()(scene((70, 300), shape=(480, 640)))
     assert 310 < small[0] < 330 and 25 < small[2] < 40
-    assert len(detect_faces(data.astronaut()[70:170, 180:270])) == 1
-    assert detect_faces(np.zeros((8, 8, 3), np.uint8)) == []
+    assert len(MTCNN()(data.astronaut()[70:170, 180:270])) == 1
+    assert MTCNN()(np.zeros((8, 8, 3), np.uint8)) == []
 
 
 def test_the_crop_is_the_square_around_the_box_kept_inside_the_frame():

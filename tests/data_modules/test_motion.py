@@ -7,8 +7,7 @@ from skimage import data
 
 from data_modules.media.clips import open_clip
 from data_modules.media.images import resize
-from data_modules.segments.matching import FlowFeatures, FreakFeatures
-from data_modules.segments.motion import Rigid, Tracker, msac
+from data_modules.segments.motion import FlowFeatures, FreakFeatures, Rigid, Tracker, msac
 
 CLIPS = Path(__file__).parents[3] / "shared" / "data" / "clips"
 WIDTH, HEIGHT = 320, 240

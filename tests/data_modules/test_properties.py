@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 from data_modules.catalog import manifests as manifest
-from data_modules.catalog.groups import has_subjects, labels_of
 from data_modules.catalog.records import LABELS, SPLITS, Dataset, Record
-from data_modules.catalog.splits import make_splits
+from data_modules.catalog.splits import has_subjects, labels_of, make_splits
 from data_modules.errors import InputError
 from data_modules.storage.csv_files import format_rows, read_rows
 

@@ -1,15 +1,20 @@
 from collections import Counter
 
-from data_modules.loading.samplers import BalancedSampler, every_item
+from data_modules.catalog.records import Record
+from data_modules.loading.samplers import BalancedSampler, draw_numbers, every_item, training_draws
 
 QUEUES = ["a"] * 2 + ["b"] * 10 + ["c"] * 30
+RECORDS = [Record(name, None, "", "live") for name in QUEUES]
 POSITIONS = [range(3)] * len(QUEUES)
 
 
-def draws(epoch=0, size=45, **options):
-    sampler = BalancedSampler(QUEUES, POSITIONS, 1, size, **{"seed": 0, **options})
-    sampler.set_epoch(epoch)
-    return list(sampler)
+def draws(step=0, size=45, seed=0, rank=0, world_size=1, **options):
+    numbers = draw_numbers(range(step, step + 1), size, rank, world_size)
+    return list(training_draws(BalancedSampler(**options), RECORDS, POSITIONS, numbers, seed))
+
+
+def test_pooled_videos_each_come_once_a_lap():
+    assert sorted(draw.video for draw in draws(size=42, by=[])) == list(range(42))
 
 
 def test_queues_take_turns_and_each_is_exhausted_before_it_repeats():

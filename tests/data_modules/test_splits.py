@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from data_modules.catalog.groups import labels_of, make_folds
 from data_modules.catalog.records import Dataset, Record
-from data_modules.catalog.splits import make_splits
+from data_modules.catalog.splits import labels_of, make_folds, make_splits
 from data_modules.errors import InputError
 
 BOTH = {"live", "attack"}

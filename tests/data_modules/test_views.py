@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from data_modules.transforms.augmentation import Augmentation
-from data_modules.transforms.frequency import FrequencySplit
-from data_modules.transforms.views import FrequencyViews, normalise
+from data_modules.transforms.views import FrequencySplit, FrequencyViews, normalise
 
 
 def literal_down_and_up(plane, factor):
@@ -58,6 +57,8 @@ def test_the_depth_target_follows_the_pictures_geometry():
     picture = torch.zeros(16, 3, 64, 64)
     picture[..., 16:28, 36:48] = 1
     pool = torch.nn.AvgPool2d(2)
-    moved, depth = Augmentation(flip=0.5, rotation=40, jitter=0)(picture, pool(picture[:, :1]))
+    moved, depth = Augmentation.standard(flip=0.5, rotation=40, jitter=0)(
+        picture, pool(picture[:, :1])
+    )
     assert (pool(moved[:, :1]) - depth).abs().mean() < 0.005
     assert (moved - picture).abs().mean() > 0.03

@@ -11,8 +11,8 @@ from data_modules.cache import preparation
 from data_modules.cache import store as cache
 from data_modules.catalog.records import Dataset, Record
 from lightning_fas.audit import duplicates
+from lightning_fas.audit.census import shared_subjects
 from lightning_fas.audit.profiles import Profile
-from lightning_fas.audit.subjects import shared_subjects
 
 
 @pytest.fixture(autouse=True)

@@ -4,14 +4,16 @@ import pytest
 import timm
 import torch
 
-from data_modules.cache import features as frozen
+from data_modules.loading import features
+from data_modules.transforms.views import normalise
+from lightning_fas import Detector
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule, BackboneClassifier
+from lightning_fas.modules.backbone_classifier.network import lora_adapters
 from lightning_fas.modules.building import build
+from lightning_fas.modules.callbacks import TimmSyncBatchNorm
 from lightning_fas.networks.backbone import Backbone
-from lightning_fas.modules.backbone_classifier.network import PooledBackbone
 from lightning_fas.training.config import load_config
-from lightning_fas.training.sync_batch_norm import TimmSyncBatchNorm
 
 MOBILENET = "mobilenetv3_small_100.lamb_in1k"
 
@@ -23,13 +25,13 @@ def batch_for(model):
 
 
 def test_a_transformers_features_are_its_chosen_blocks_token_and_patch_mean():
-    backbone = PooledBackbone("test_vit", 32, [2], "both", pretrained=False).eval()
+    backbone = Backbone("test_vit", 2, False, 32, "both").eval()
     network, picture = backbone.network, torch.rand(2, 3, 32, 32)
     mean, std = (torch.tensor(network.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
     tokens = network.forward_features((picture - mean) / std)
     assert len(network.blocks) == 3
     torch.testing.assert_close(
-        backbone(picture), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+        backbone(normalise(picture)), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
     )
 
 
@@ -56,10 +58,10 @@ def test_tuning_changes_what_it_names_and_leaves_no_weight_unused(backbone, tuni
 
 
 def test_lora_starts_as_the_identity_and_leaves_the_keys_alone():
-    backbone = PooledBackbone("test_vit", 32, [0], "token", pretrained=False)
+    backbone = Backbone("test_vit", 0, False, 32, "token")
     qkv, tokens = backbone.network.blocks[0].attn.qkv, torch.randn(1, 5, 64)
     plain = qkv(tokens)
-    (adapter,) = backbone.lora(rank=2)
+    (adapter,) = lora_adapters(backbone, rank=2)
     torch.testing.assert_close(qkv(tokens), plain)
     for path in adapter.paths:
         torch.nn.init.ones_(path[1].weight)
@@ -75,7 +77,9 @@ def test_each_shipped_recipe_names_published_weights_and_builds(name):
     assert model.head.in_features == (512 if name == "resnet18" else 768)
 
 
-def test_cached_features_give_the_scores_of_the_model_file(cli, fit_args, tmp_path, monkeypatch):
+def test_cached_features_give_the_scores_of_the_model_file(
+    cli, fit_args, corpus, tmp_path, monkeypatch
+):
     options = [
         "--model.backbone",
         MOBILENET,
@@ -88,11 +92,12 @@ def test_cached_features_give_the_scores_of_the_model_file(cli, fit_args, tmp_pa
     options += ["--model.head_learning_rate", 0.01, "--model.frames", 1]
     options += ["--model.head_loss", "squared", "--model.head_decay", 0.04]
     cli(*fit_args("recommended", tmp_path / "run", *options))
-    monkeypatch.setattr(frozen.FrozenFeatures, "derive", None)
+    monkeypatch.setattr(features, "_encode", None)
     cli(*fit_args("recommended", tmp_path / "other", *options, "--seed_everything", 1))
-    cli("test", "--ckpt_path", tmp_path / "run" / "model.ckpt", "--run_dir", tmp_path / "test")
-    cached, direct = (read_scores(tmp_path / f / "scores-test.csv").scores for f in ("run", "test"))
-    assert cached.values == pytest.approx(direct.values, abs=1e-4)
+    detector = Detector.load(tmp_path / "run" / "model.ckpt")
+    for row in read_scores(tmp_path / "run" / "scores-test.csv").rows[::9]:
+        direct = detector(corpus / "msu_mfsd" / row["test_label"])
+        assert row["score"] == pytest.approx(direct.score, abs=1e-4)
     assert json.loads((tmp_path / "run" / "result.json").read_text())["auc"] > 0.6
 
 

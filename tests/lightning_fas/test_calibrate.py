@@ -9,7 +9,7 @@ from lightning_fas.evaluation.calibration import Target, calibrate, describe_cal
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.inference import Detector
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 
 
 def scores(**groups):
@@ -84,7 +84,7 @@ def test_dev_scores_set_the_threshold_that_export_keeps(cli, runs, tmp_path):
     cli("calibrate", "--ckpt_path", run / "model.ckpt", "--bpcer", "50%", "--out", out)
     cli("export", "--ckpt_path", out, "--out", tmp_path / "new.onnx")
     expected = calibrate(read_scores(run / "scores-dev.csv").scores, Target("bpcer", 0.5))
-    assert ModelFile.load(out).training["calibration"] == expected | {
+    assert load_model(out).training_record.training["calibration"] == expected | {
         "data": "dev",
         "simulated": True,
     }
@@ -106,7 +106,10 @@ def test_new_data_sets_the_threshold_and_is_never_tested_on(cli, runs, tmp_path)
 
     cli("calibrate", "--ckpt_path", first, *options, second)
     cli("calibrate", "--ckpt_path", first, "--bpcer", "0.5", "--out", second)
-    assert ModelFile.load(second).seen == ModelFile.load(run / "model.ckpt").seen
+    assert (
+        load_model(second).training_record.seen
+        == load_model(run / "model.ckpt").training_record.seen
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from lightning_fas.cli import COMMANDS
+from lightning_fas.protocols.grid import load_grid
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -12,8 +13,8 @@ def test_every_command_has_help(cli, command):
 
 
 def test_quick_commands_do_not_import_torch(corpus, runs):
-    scores = str(runs["ensemble"] / "scores-test.csv")
-    calls = [["index", str(corpus / "msu_mfsd")], ["evaluate", scores, scores], ["cache"]]
+    scores = [str(runs["ensemble"] / f"scores-{split}.csv") for split in ("dev", "test")]
+    calls = [["index", str(corpus / "msu_mfsd")], ["evaluate", *scores], ["cache"]]
     code = f"""
 import sys
 from lightning_fas.cli import main
@@ -29,7 +30,7 @@ assert not {{"torch", "cv2"}} & set(sys.modules)
     ("content", "cause"),
     [
         (b"data: {flip: 0}\ndata: {jitter: 0}", "'data' is given twice"),
-        (b"data: {root: caf\xe9}", "not UTF-8"),
+        (b"[data]", "keys and values"),
         (b"data: {root: 2026-13-45}", "not valid YAML"),
     ],
 )
@@ -43,3 +44,29 @@ def test_a_users_own_callback_runs(cli, fit_args, tmp_path):
     args = fit_args("recommended", tmp_path, "--trainer.callbacks+", "ModelSummary")
     assert "HTER" in cli(*args).out
     assert "ModelSummary" in (tmp_path / "config.yaml").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_grid_reads_alike_however_it_was_saved(tmp_path, encoding):
+    text = "recipes: [ensemble]\r\nleave_one_out: [café, Zürich]\r\ndata:\r\nvariants:\r\n"
+    (file := tmp_path / "grid.yaml").write_bytes(text.encode(encoding))
+    runs = load_grid([str(file)]).runs(tmp_path)
+    assert [run.config.settings["data"]["target"] for run in runs] == ["café", "Zürich"]
+    assert runs[0].config.settings["data"]["batch_size"] == 32
+
+
+@pytest.mark.parametrize("command", ["fit", "protocol"])
+@pytest.mark.parametrize(
+    ("section", "key"), [("data", "batch_size"), ("trainer", "max_steps"), ("model", "folds")]
+)
+def test_an_empty_value_is_named(cli, corpus, tiny, tmp_path, command, section, key):
+    (config := tmp_path / "mine.yaml").write_text(f"{section}:\n  {key}:\n")
+    own = {
+        "fit": ("-c", tiny["ensemble"], "--data.sources", "[C]"),
+        "protocol": ("--recipes", tiny["ensemble"], "--leave_one_out", "[C, M]"),
+    }
+    places = ("--data.root", corpus, "--run_dir", tmp_path / "run")
+    assert (
+        f"The setting {key} of"
+        in cli(command, *own[command], "-c", config, *places, fails=True).err
+    )

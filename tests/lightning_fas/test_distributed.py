@@ -21,8 +21,8 @@ from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
 from lightning_fas.training import ranks
-from lightning_fas.training.callbacks import Resumable
 from lightning_fas.training.config import load_config
+from lightning_fas.training.stages import Resumable
 from tests.lightning_fas.processes import LOOPBACK, Command, launched
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
@@ -54,7 +54,7 @@ def test_losses_and_gradients_are_those_of_the_whole_batch(tiny, tmp_path):
         "label": torch.tensor([1.0] * 5 + [0] * 3),  # The first rank holds one class only.
         "domain": torch.tensor([0, 1] * 4),
     }
-    batch = model.inputs.views(batch, Augmentation(0, 0, 0))
+    batch = model.inputs.views(batch, Augmentation())
     start_processes(one_rank, (model, batch, tmp_path), nprocs=2, start_method="spawn")
     losses, gradients = losses_and_gradients(model, model, batch)
     (first, shared), (second, _) = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
@@ -126,8 +126,12 @@ def test_ranks_validate_and_run_a_grid_past_a_diverging_variant(runs, corpus, ti
     assert plain == "ok" and "NaN" in wild
 
 
-def at_first_epoch(action):
+def hurry():
     ranks.GRACE = timedelta(seconds=2)
+
+
+def at_first_epoch(action):
+    hurry()
     Resumable.on_train_epoch_start = lambda *_: action()
 
 
@@ -141,8 +145,9 @@ def run_out_of_memory():
 
 def test_a_rank_with_other_data_or_settings_stops_both(fit_args, runs, tmp_path):
     args = fit_args("multi_branch", tmp_path)
-    lost = on_two_ranks("slurm", args, code=1, more=("--data.root", tmp_path / "unmounted"))
-    assert all("On rank 1" in rank.err and "unmounted" in rank.err for rank in lost)
+    unmounted = {"more": ("--data.root", tmp_path / "unmounted"), "patch": hurry}
+    first, second = on_two_ranks("slurm", args, code=1, **unmounted)
+    assert "Another rank has failed" in first.err and "unmounted" in second.err
     first, _ = on_two_ranks("slurm", args, code=1, more=("--data.flip", 0))
     assert "differ in their settings" in first.err
 

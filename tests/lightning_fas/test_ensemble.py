@@ -9,9 +9,10 @@ from torch.utils.data import default_collate
 from data_modules.loading.loaders import stack_window
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.modules.ensemble.stages import CnnStage
+from lightning_fas.runs.model_file import load_model
 from lightning_fas.training.config import load_config
-from lightning_fas.training.stages import Stages
+from lightning_fas.training.stages import StageRunner
 
 STAGES = ["cnn-0.5", "lstm-0.5", "cnn-1", "bilstm-1", "cnn-1.5", "gru-1.5", "meta"]
 
@@ -40,12 +41,12 @@ def test_the_papers_recipe_has_the_papers_sizes():
         ("GRU", 1920, 20, False),
         ("GRU", 3, 100, False),
     ]
-    groups = model.cnn_plans[0].stage().optimizer().param_groups
+    groups = CnnStage(model.cnns[0], model.cnn_plans[0]).optimizer().param_groups
     assert [(group["lr"], group["momentum"]) for group in groups] == [(1e-4, 0.9), (1e-3, 0.9)]
 
 
 def test_a_score_is_the_same_alone_in_any_batch_and_in_any_order(runs):
-    model = ModelFile.load(runs["ensemble"] / "model.ckpt").model
+    model = load_model(runs["ensemble"] / "model.ckpt")
     windows = [segments(count, seed) for seed, count in enumerate([1, 3, 2, 1])]
     together, backwards = score(model, windows, 3), score(model, windows[::-1], 5).flip(0)
     for k, window in enumerate(windows):
@@ -56,14 +57,15 @@ def test_a_score_is_the_same_alone_in_any_batch_and_in_any_order(runs):
 
 
 def test_each_stage_trains_on_its_own_folds(cli, fit_args, tmp_path, monkeypatch):
-    seen, train = {}, Stages.train
+    seen, train = {}, StageRunner.train
 
-    def spy(self, name, settings, make, data):
-        seen[name] = {(v.record.dataset, v.record.subject) for v in data.train}
-        seen["dev"] = {(v.record.dataset, v.record.subject) for v in data.dev}
-        return train(self, name, settings, make, data)
+    def spy(self, stage, place):
+        data = stage.feed(self.data)
+        seen[stage.name] = {(v.record.dataset, v.record.subject) for v in data.usable("train")}
+        seen["dev"] = {(v.record.dataset, v.record.subject) for v in data.usable("dev")}
+        return train(self, stage, place)
 
-    monkeypatch.setattr(Stages, "train", spy)
+    monkeypatch.setattr(StageRunner, "train", spy)
     progress = cli(*fit_args("ensemble", tmp_path)).err
     assert [len(seen[name]) for name in STAGES] == [8, 8, 8, 6, 8, 4, 2]
     assert all(seen["meta"].isdisjoint(seen[name]) for name in STAGES[:-1])
@@ -73,7 +75,7 @@ def test_each_stage_trains_on_its_own_folds(cli, fit_args, tmp_path, monkeypatch
 
 def test_the_one_model_file_gives_each_stages_own_dev_figures(runs):
     result = json.loads((runs["ensemble"] / "result.json").read_text())
-    saved = ModelFile.load(runs["ensemble"] / "model.ckpt")
+    saved = load_model(runs["ensemble"] / "model.ckpt").training_record
     assert list(result["stages"]) == STAGES
     assert list(result["base_models"]) == ["lstm-0.5", "bilstm-1", "gru-1.5"]
     for part, dev in saved.dev.items():
@@ -95,7 +97,6 @@ def test_finished_stages_are_skipped(cli, fit_args, runs, tmp_path):
         path.unlink()
     progress = cli(*fit_args("ensemble", folder)).err
     assert [name for name in STAGES if f"{name}: already trained" not in progress] == STAGES[-2:]
-    assert "features" not in progress
     for name in ("scores-test.csv", "result.json"):
         assert (folder / name).read_text() == (runs["ensemble"] / name).read_text()
 

@@ -11,7 +11,7 @@ from skimage import data
 from torch import nn
 
 from lightning_fas.inference import Detector
-from lightning_fas.reporting.explain import tiles
+from lightning_fas.reporting.explain import explanation as tiles
 from lightning_fas.reporting.explain.explanation import HEADINGS, explain
 from tests.lightning_fas.small_models import (
     FACE,

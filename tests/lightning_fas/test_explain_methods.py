@@ -6,10 +6,10 @@ import timm
 import torch
 from torch import nn
 
-from lightning_fas.reporting.explain import methods, tiles
-from lightning_fas.reporting.explain.layers import guidable, last_feature_map
-from lightning_fas.modules.probes import Probe
-from lightning_fas.modules.probes import probes_of
+from lightning_fas.modules.probes import Probe, probes_of
+from lightning_fas.reporting.explain import explanation as tiles
+from lightning_fas.reporting.explain import methods
+from lightning_fas.reporting.explain.methods import guidable, last_feature_map
 from tests.lightning_fas.small_models import (
     SIZE,
     Own,
@@ -42,7 +42,7 @@ def train_on_patch(model, rng, size, patch_is_live):
         optimizer.step()
         schedule.step()
     assert loss < 0.3
-    return model.eval().for_speed()
+    return model.eval().to_channels_last()
 
 
 @pytest.mark.parametrize(

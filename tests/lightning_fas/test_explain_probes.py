@@ -6,8 +6,8 @@ import torch
 
 from lightning_fas.inference import Detector
 from lightning_fas.modules import Prediction, StackedEnsemble
-from lightning_fas.reporting.explain import methods
 from lightning_fas.modules.probes import probes_of
+from lightning_fas.reporting.explain import methods
 from tests.lightning_fas.small_models import FACE, SIZE, batch_of, ensemble, multi_branch, scene
 
 FUSIONS = ("apm", "apm_weighted", "concatenation", "sum", "fixed_sum", "bilinear", "tff")
@@ -24,7 +24,7 @@ def _seeded():
     ids=str,
 )
 def test_each_branch_is_explained_through_the_models_own_score(settings):
-    model = multi_branch(**settings).eval().for_speed()
+    model = multi_branch(**settings).eval().to_channels_last()
     batch = batch_of(model, [scene(np.random.default_rng(0))])
     probes, score = probes_of(model, batch), model.score(batch).item()
     views = settings.get("views", ["rgb", "low", "high", "depth"])

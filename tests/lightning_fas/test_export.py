@@ -19,7 +19,7 @@ from lightning_fas.inference.export import export
 from lightning_fas.inference.onnx_file import OnnxGraph
 from lightning_fas.modules import AntiSpoofingModule, Prediction
 from lightning_fas.modules.building import build
-from lightning_fas.runs.model_file import ModelFile
+from lightning_fas.runs.model_file import load_model
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +48,12 @@ def assert_agreement(model, file):
 
 def untrained(model):
     model.threshold = 0.0
-    return ModelFile(model, {}, {}, {}, [])
+    return model
 
 
 def test_one_file_agrees_with_the_checkpoint_at_every_size(runs, exported, model):
     assert list(exported[model].parent.iterdir()) == [exported[model]]
-    assert_agreement(ModelFile.load(runs[model] / "model.ckpt").model, exported[model])
+    assert_agreement(load_model(runs[model] / "model.ckpt"), exported[model])
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_short_last_window_is_scored_without_its_padding(runs, exported):
     checkpoint, graph = map(Detector.load, (runs["ensemble"] / "model.ckpt", exported["ensemble"]))
     items = graph.extract(frames).items
     assert len(items) == 4
-    assert graph.score(items) == pytest.approx(checkpoint.score(items), abs=1e-6)
+    assert graph.item_scores(items) == pytest.approx(checkpoint.item_scores(items), abs=1e-6)
 
 
 def test_the_manuals_example_gives_the_detectors_score(runs, exported, monkeypatch):

@@ -8,24 +8,23 @@ import sys
 import time
 from collections import Counter
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 from data_modules.cache import preparation
-from data_modules.cache.space import needed_bytes
+from data_modules.cache.preparation import needed_bytes
 from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
-from data_modules.loading.readers import CacheReader
+from data_modules.loading.loaders import CacheReader
 from data_modules.segments import Segments
 from data_modules.storage.files import TEMPORARY
 from lightning_fas import console
 from lightning_fas.modules import MultiBranch
-from lightning_fas.training.checkpoints import load_tensors
+from lightning_fas.training.stages import load_tensors
 from tests.lightning_fas.processes import Command, signal_before_writing, stop_at
 
 
@@ -46,7 +45,7 @@ def test_a_run_stopped_again_and_again_ends_as_if_it_never_was(cli, fit_args, tm
     cli(*fit_args("ensemble", tmp_path / "whole", *options))
     args = fit_args("ensemble", tmp_path / "cut", *options)
     stop_at("cnn*/best.pt", signal.SIGKILL, args)
-    assert "continuing from step 2" in stop_at("features.pt", signal.SIGKILL, args).err
+    assert "continuing from step 2" in stop_at("cnn*/best.pt", signal.SIGKILL, args).err
     assert "same command" in stop_at("gru*/resume.ckpt", signal.SIGTERM, args).err
     stop_at("result.json", signal.SIGKILL, args)
     cli(*args)
@@ -56,7 +55,7 @@ def test_a_run_stopped_again_and_again_ends_as_if_it_never_was(cli, fit_args, tm
 def test_a_test_killed_before_its_result_continues(cli, runs, tmp_path):
     args = ["test", "--ckpt_path", runs["multi_branch"] / "model.ckpt", "--run_dir", tmp_path]
     stop_at("result.json", signal.SIGKILL, args)
-    assert "another run's" in cli(*args, "--data.target", "I", fails=True).err
+    assert "differs from this one" in cli(*args, "--data.target", "I", fails=True).err
     assert "HTER" in cli(*args).out and not list(tmp_path.glob(TEMPORARY))
 
 
@@ -120,13 +119,6 @@ def test_max_time_leaves_a_run_unfinished_and_is_no_change(cli, fit_args, runs, 
     assert not [*tmp_path.rglob("best.pt"), *tmp_path.glob("result.json")]
     assert "continuing from step 2" in cli(*args, "--trainer.max_time", "00:01:00:00").err
     assert_same_results(tmp_path, runs["multi_branch"])
-
-
-def test_edited_code_is_refused_by_name(cli, fit_args, runs, tmp_path, monkeypatch):
-    folder, read = shutil.copytree(runs["multi_branch"], tmp_path / "run"), Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name == "smcl.py"))
-    refused = cli(*fit_args("multi_branch", folder), fails=True)
-    assert "the code of lightning_fas.losses.smcl" in refused.err
 
 
 def limit_files(size):

@@ -16,7 +16,7 @@ from data_modules.storage.csv_files import format_rows
 from lightning_fas.evaluation.score_files import read_scores
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.training import experiment
-from lightning_fas.training.callbacks import Resumable
+from lightning_fas.training.stages import Resumable
 
 KEYS = ("threshold", "hter", "apcer", "bpcer", "acer", "auc", "target_eer")
 
@@ -83,12 +83,10 @@ def test_an_interrupted_run_continues_to_the_same_model(
 ):
     options = ("--data.camera", 0.5, "--model.schedule", "cosine", "--trainer.max_steps", 5)
     cli(*fit_args("multi_branch", tmp_path / "whole", *options))
-    seed_epoch = Resumable.on_train_epoch_start
 
     def stop(self, trainer, module):
         if trainer.current_epoch == 1:
             raise OSError("cut off")
-        seed_epoch(self, trainer, module)
 
     with monkeypatch.context() as patch:
         patch.setattr(Resumable, "on_train_epoch_start", stop)
@@ -144,7 +142,7 @@ def test_testing_needs_no_config_and_no_depth(cli, runs, corpus, model, tmp_path
     assert result(tmp_path / "test")["threshold"] == result(runs[model])["threshold"]
     assert not list(tmp_path.glob("cache/**/DepthMaps*"))
     other = ("--data.target", "I", "--run_dir", tmp_path / "test")
-    assert "other videos" in cli("test", *options, *other, fails=True).err
+    assert "scored_videos" in cli("test", *options, *other, fails=True).err
 
 
 def test_testing_overwrites_no_other_scores(cli, runs, tmp_path):

@@ -7,11 +7,13 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from lightning_fas.modules.multi_branch.losses import depth_losses
-from lightning_fas.modules.multi_branch.losses import masked_mean
-from lightning_fas.modules.multi_branch.losses import smcl
-from lightning_fas.modules.multi_branch.losses import asymmetric_triplet
-from lightning_fas.modules.multi_branch.depth import DepthDiscriminator
+from lightning_fas.modules.multi_branch.losses import (
+    asymmetric_triplet,
+    depth_losses,
+    masked_mean,
+    smcl,
+)
+from lightning_fas.modules.multi_branch.network import DepthDiscriminator
 
 LABELS = torch.tensor([1.0, 1, 1, 0, 0, 0, 0])
 DOMAINS = torch.tensor([0, 1, 2, 0, 0, 1, 1])

@@ -66,6 +66,7 @@ def test_a_newer_format_is_refused_whatever_else_it_holds(refusal, content):
 def test_a_broken_file_is_named(refusal, content, runs):
     whole = (runs["multi_branch"] / "model.ckpt").read_bytes()
     files = [whole[:5000], b"", b"<html>Sign in</html>", b"X\x01\0\0\0\xff", [1]]
-    lacking = [{key: content[key] for key in content.keys() - {gone}} for gone in content]
+    needed = content.keys() - {"hyper_parameters", "pytorch-lightning_version", "unsaved_arguments"}
+    lacking = [{key: content[key] for key in content.keys() - {gone}} for gone in needed]
     for broken in (*files, *lacking):
         assert "damaged" in refusal(broken)

@@ -4,8 +4,7 @@ import torch
 from data_modules.transforms.augmentation import Augmentation
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
-from lightning_fas.modules.multi_branch.fusion import TwoStageFusion
-from lightning_fas.modules.multi_branch.fusion import learned_weights
+from lightning_fas.modules.multi_branch.network import TwoStageFusion, learned_weights
 from lightning_fas.protocols.grid import load_grid
 from lightning_fas.training.config import load_config, parse_config
 
@@ -32,7 +31,7 @@ def training_batch(model):
         "label": torch.tensor([0.0, 1] * 3),
         "domain": torch.tensor([0, 0, 0, 0, 1, 1]),
     }
-    return model.inputs.views(batch, Augmentation(0.5, 10, 0.2))
+    return model.inputs.views(batch, Augmentation.standard(0.5, 10, 0.2))
 
 
 def test_fusion_is_equations_4_and_5():

@@ -8,8 +8,7 @@ from skimage import data
 
 from data_modules.catalog.records import Record
 from data_modules.errors import InputError
-from lightning_fas.evaluation.mistakes import worst_mistakes
-from lightning_fas.evaluation.score_files import read_scores
+from lightning_fas.evaluation.score_files import read_scores, worst_mistakes
 from lightning_fas.inference import Detector
 from lightning_fas.modules import MultiBranch, StackedEnsemble
 from lightning_fas.reporting import panels

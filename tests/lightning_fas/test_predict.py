@@ -11,8 +11,7 @@ from data_modules.errors import InputError
 from data_modules.media.clips import open_clip
 from lightning_fas import Detector
 from lightning_fas.evaluation.score_files import read_scores
-from lightning_fas.inference.annotation import COLOURS
-from lightning_fas.inference.annotation import SIDE
+from lightning_fas.inference.annotation import COLOURS, SIDE
 from tests.data_modules.encoding import damage_packet, write_lossless
 
 

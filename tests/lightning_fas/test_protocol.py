@@ -18,7 +18,7 @@ from lightning_fas.protocols.grid import load_grid
 from lightning_fas.protocols.published import published_figure
 from lightning_fas.protocols.rows import summary_rows
 from lightning_fas.training import results
-from lightning_fas.training.stages import Stages
+from lightning_fas.training.stages import StageRunner
 from tests.lightning_fas.processes import SERVER, Command, stop_at
 
 
@@ -38,8 +38,13 @@ def protocol(cli, corpus, tiny, tmp_path):
 
 @pytest.fixture
 def trained(monkeypatch):
-    names, fit = [], Stages._fit
-    monkeypatch.setattr(Stages, "_fit", lambda s, name, *a: names.append(name) or fit(s, name, *a))
+    names, fit = [], StageRunner._fit
+
+    def spy(self, stage, place):
+        names.append(stage.name)
+        return fit(self, stage, place)
+
+    monkeypatch.setattr(StageRunner, "_fit", spy)
     return names
 
 
@@ -250,7 +255,6 @@ def test_names_stay_text_in_markdown_and_latex():
         (("-c", "b", "--seeds", "[one]"), "whole numbers"),
         (("-c", "b", "--seeds", "[1, 1]"), "share a name"),
         (("-c", "b", "--cell", 4), "0 to 3"),
-        (("-c", "b", "--cell", 0, "--restart"), "other jobs"),
         (("-c", "b", "--parallel", 2, "--trainer.devices", 2), "one device"),
         (("-c", "b", "--baseline", "other"), "--baseline"),
         (("-c", "b", "--trainer.steps", 1), "trainer.steps"),

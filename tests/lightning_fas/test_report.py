@@ -17,15 +17,15 @@ from data_modules.cache.store import Video
 from data_modules.catalog.records import Record
 from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
-from lightning_fas.evaluation.mistakes import worst_mistakes
-from lightning_fas.evaluation.score_files import ScoreFile, read_scores
+from lightning_fas.evaluation.score_files import ScoreFile, read_scores, worst_mistakes
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE, percent, to_json
-from lightning_fas.reporting import grid_page, report
+from lightning_fas.reporting import pages as grid_page
+from lightning_fas.reporting import report
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.saved import current_figures
 from lightning_fas.training import results
-from lightning_fas.training.embeddings import balanced_sample
+from lightning_fas.training.results import balanced_sample
 
 TAG = "<img src=x onerror=alert(1)>"
 

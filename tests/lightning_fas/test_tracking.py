@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 from dataclasses import dataclass, field
 
@@ -6,8 +7,8 @@ import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
-from lightning_fas.tracking.dashboard import build_workspace
-from lightning_fas.training.callbacks import Resumable
+from lightning_fas.tracking.charts import build_workspace
+from lightning_fas.training.stages import Resumable
 
 BLOCK, HEADER = 32768, 7
 
@@ -52,11 +53,11 @@ def read_runs(folder):
 def panel_keys(workspace):
     keys = set()
     for panel in (panel for section in workspace.sections for panel in section.panels):
-        found = [*getattr(panel, "y", ()), *getattr(panel, "metrics", ())]
+        found = list(getattr(panel, "metrics", ()))
         found += [getattr(panel, name) for name in ("x", "table_name") if hasattr(panel, name)]
         found += [panel.query["summaryTable"]["tableKey"]] if hasattr(panel, "query") else []
         assert found
-        keys |= set(found)
+        keys |= {*map(re.escape, found), getattr(panel, "metric_regex", None) or found[0]}
     return keys
 
 
@@ -94,7 +95,10 @@ def test_a_grid_logs_offline_all_that_the_dashboard_shows_and_no_face(cli, corpu
         "tiny_multi_branch",
     ]
     workspace = build_workspace("entity", "project")
-    assert panel_keys(workspace) <= {key for run in runs for key in run.values}
+    logged = {key for run in runs for key in run.values}
+    shown = [set(filter(re.compile(key).fullmatch, logged)) for key in panel_keys(workspace)]
+    assert [key for key, own in zip(panel_keys(workspace), shown, strict=True) if not own] == []
+    assert {"train/smcl", "fusion/high", "gru-1.5/dev/loss"} <= set().union(*shown)
     assert "test/roc_table" in workspace._to_model().model_dump_json()
     single = next(run for run in runs if run.info.job_type == "tiny_multi_branch")
     result = json.loads(next(tmp_path.glob("tiny_multi_branch/**/result.json")).read_text())

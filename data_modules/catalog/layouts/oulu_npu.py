@@ -2,8 +2,13 @@
 
 from collections.abc import Callable
 
-from data_modules.catalog.layouts.annotations import Annotations, from_eyes
-from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
+from data_modules.catalog.layouts.benchmark import (
+    Annotations,
+    Benchmark,
+    Facts,
+    from_eyes,
+    read_each,
+)
 from data_modules.catalog.records import ATTACK, DEV, LIVE, TEST, TRAIN, Record
 
 STEM = r"(?P<phone>[1-6])_(?P<session>[1-3])_(?P<subject>[0-5]\d)_(?P<access>[1-5])"

@@ -1,7 +1,12 @@
 """SiW: names are subject, sensor, type, medium and session."""
 
-from data_modules.catalog.layouts.annotations import Annotations, from_corners
-from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
+from data_modules.catalog.layouts.benchmark import (
+    Annotations,
+    Benchmark,
+    Facts,
+    from_corners,
+    read_each,
+)
 from data_modules.catalog.records import ATTACK, LIVE
 
 TYPES = {"1": (LIVE, ""), "2": (ATTACK, "print"), "3": (ATTACK, "replay")}

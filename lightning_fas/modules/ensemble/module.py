@@ -7,8 +7,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from data_modules.catalog.groups import make_folds
 from data_modules.catalog.records import TRAIN, Record
+from data_modules.catalog.splits import make_folds
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.inputs import Inputs

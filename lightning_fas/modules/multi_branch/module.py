@@ -13,20 +13,21 @@ from data_modules.inputs import Inputs
 from data_modules.transforms.views import Batch, FrequencyViews
 from lightning_fas.modules.base import AntiSpoofingModule, Schedule
 from lightning_fas.modules.gathering import whole_batch
-from lightning_fas.modules.multi_branch.depth import (
-    DepthDiscriminator,
-    DepthEncoder,
-    DepthGenerator,
-)
 from lightning_fas.modules.multi_branch.explanations import branch_probes
-from lightning_fas.modules.multi_branch.fusion import Method, learned_weights
 from lightning_fas.modules.multi_branch.losses import (
     asymmetric_triplet,
     depth_losses,
     masked_mean,
     smcl,
 )
-from lightning_fas.modules.multi_branch.network import MultiBranchNetwork
+from lightning_fas.modules.multi_branch.network import (
+    DepthDiscriminator,
+    DepthEncoder,
+    DepthGenerator,
+    Method,
+    MultiBranchNetwork,
+    learned_weights,
+)
 from lightning_fas.modules.probes import Probe
 from lightning_fas.modules.scoring import Prediction
 from lightning_fas.networks.backbone import Backbone

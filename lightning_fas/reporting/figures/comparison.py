@@ -8,7 +8,7 @@ from matplotlib.figure import Figure, SubFigure
 from lightning_fas.evaluation.summary import is_missing
 from lightning_fas.protocols.rows import Row
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.curves import ROC_LABELS, Curve, draw_roc
+from lightning_fas.reporting.figures.scores import ROC_LABELS, Curve, draw_roc
 from lightning_fas.reporting.figures.style import (
     add_legend,
     add_panels,
