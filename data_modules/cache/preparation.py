@@ -143,7 +143,8 @@ class _Tasks(Dataset[tuple[int, Outcome]]):
             for folder in folders:
                 remove_leftovers(folder)
             stored = {product: self.cache.summary(video, product) for product in products}
-            made = self.cache.build(video, [p for p in products if stored[p] is None])
+            missing = [product for product in products if stored[product] is None]
+            made = self.cache.build(video, missing) if missing else {}
         return [stored[p] or (len(made[p].items), made[p].note) for p in products]
 
 

@@ -144,6 +144,12 @@ class AntiSpoofingModule(ScoringModule):
         self.log_dict(logged, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
         return total
 
+    def descend(self, optimizer: Optimizer, loss: Tensor) -> None:
+        """One optimiser's step on `loss`, for an `update_step`."""
+        optimizer.zero_grad()
+        self.manual_backward(loss)
+        optimizer.step()
+
     def fit_stages(self, data: AntiSpoofingData, new_trainer: Callable[[str], Trainer]) -> Trainer:
         """Train each stage with the Trainer made for its name, and set the threshold.
 
@@ -164,6 +170,7 @@ class AntiSpoofingModule(ScoringModule):
         data.prepare((TRAIN, DEV))
         self.inputs, self.threshold = data.inputs, math.nan
         self.training_record.add_training(data)
+        self.to_channels_last()  # Also the parts whose stages turn out to be done already.
         return self.configure_stages(data)
 
     def check_data(self, data: AntiSpoofingData) -> None:

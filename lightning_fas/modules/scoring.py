@@ -140,11 +140,11 @@ class ScoringModule(LightningModule):
         ]
 
     def get_extra_state(self) -> Tensor:
-        """The threshold travels in `state_dict`. A buffer would be rounded with the weights."""
-        return torch.tensor(self.threshold, dtype=torch.float64, device="cpu")
+        """The threshold, or infinity for none. A buffer would be rounded with the weights."""
+        return torch.tensor(self.threshold, dtype=torch.float64, device="cpu").nan_to_num(math.inf)
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.threshold = float(state)
+        self.threshold = float(state) if state.isfinite() else math.nan
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         hparams = plain_values(dict(self.hparams))

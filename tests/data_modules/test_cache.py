@@ -1,12 +1,14 @@
 import os
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from data_modules.cache import folder as cache_folder
 from data_modules.cache import store as cache_module
-from data_modules.cache.preparation import prepare
+from data_modules.cache.preparation import Preparation, prepare
 from data_modules.cache.store import Cache
 from data_modules.catalog.records import Record
 from data_modules.depth import DepthMaps
@@ -147,3 +149,45 @@ def test_the_command_measures_and_clears_only_what_is_ours(cli, cache, records, 
     assert set(cache.folder.parent.rglob("*.*")) == set(kept) - {kept[2]}
     assert kept[2].exists()
     assert fill(cache, records[0], CROPS).count == 2
+
+
+def test_an_entry_deleted_during_preparation_is_no_missing_face(cache, records, monkeypatch):
+    write = Cache.write
+
+    def write_and_lose(self, *args):
+        write(self, *args)
+        shutil.rmtree(self.folder)
+
+    monkeypatch.setattr(Cache, "write", write_and_lose)
+    video = fill(cache, records[0], CROPS, DepthMaps(CROPS))
+    assert (video.count, video.problem) == (2, "")
+    assert cache.read(video, DepthMaps(CROPS), 1)["has_depth"]
+
+
+def edit(monkeypatch, name, addition):
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + addition * p.match(name))
+
+
+@pytest.mark.parametrize(
+    ("change", "rebuilt"),
+    [
+        (lambda patch: edit(patch, "faces/crops.py", b"# Why.\n"), 0),
+        (lambda patch: edit(patch, "faces/crops.py", b"x = 1\n"), 2),
+        (lambda patch: edit(patch, "depth/maps.py", b"x = 1\n"), 1),
+        (lambda patch: edit(patch, "media/videos.py", b"x = 1\n"), 3),
+        (lambda patch: patch.setattr(cache_folder, "_decoders", lambda: ["av 99"]), 3),
+    ],
+)
+def test_other_code_or_another_decoder_makes_new_entries(
+    cli, cache, records, monkeypatch, change, rebuilt
+):
+    products = (CROPS, SEGMENTS, DepthMaps(CROPS))
+    fill(cache, records[0], *products)
+    change(monkeypatch)
+    fill(Cache(), records[0], *products)
+    assert len(list(cache.folder.rglob("*.npz"))) == 3 + rebuilt
+    assert (f"another decoder: {2 * rebuilt} files" in cli("cache").out) == bool(rebuilt)
+    cli("cache", "--prune")
+    assert len(list(cache.folder.rglob("*.npz"))) == 3
+    assert not Preparation(Cache()).pending({records[0]: products})

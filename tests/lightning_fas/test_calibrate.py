@@ -115,7 +115,7 @@ def test_new_data_sets_the_threshold_and_is_never_tested_on(cli, runs, tmp_path)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--apcer", "0.5", "--data.target", "C"], "training or dev videos of this model"),
+        (["--apcer", "0.5", "--data.target", "C"], "calibration videos are also training"),
         (["--apcer", "0.5", "--data.root", "."], "--data.target"),
         (["--apcer", "0.001"], "at least 1000"),
         (["--apcer", "0.5", "--bpcer", "0.5"], "either"),

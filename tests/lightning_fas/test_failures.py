@@ -1,6 +1,7 @@
 """Kills, full disks and exhausted memory lose nothing, and are reported plainly."""
 
 import errno
+import json
 import resource
 import shutil
 import signal
@@ -17,13 +18,14 @@ from data_modules.cache import preparation
 from data_modules.cache.preparation import needed_bytes
 from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
-from data_modules.errors import InputError
+from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.loading.loaders import CacheReader
 from data_modules.segments import Segments
 from data_modules.storage.files import TEMPORARY
 from lightning_fas import console
 from lightning_fas.modules import MultiBranch
+from lightning_fas.modules.ensemble.stages import SequenceStage
 from lightning_fas.training.stages import load_tensors
 from tests.lightning_fas.processes import Command, signal_before_writing, stop_at
 
@@ -217,3 +219,42 @@ def test_a_target_with_no_usable_video_gives_no_result(cli, runs, tmp_path):
     error = cli("test", "--ckpt_path", runs["ensemble"] / "model.ckpt", *options, fails=True).err
     assert "broken.avi" in error and "No video of the target" in error
     assert not (tmp_path / "run" / "result.json").exists()
+
+
+def test_a_video_that_became_readable_lets_the_ensemble_continue(
+    cli, fit_args, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FAS_CACHE", str(tmp_path / "cache"))
+    args, build = fit_args("ensemble", tmp_path / "run", "--data.num_workers", 0), Cache.build
+    lost = []
+
+    def flaky(self, video, products):
+        lost.extend([video.record] * (not lost))
+        if video.record is lost[0]:
+            raise UnreadableError("the share was down")
+        return build(self, video, products)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Cache, "build", flaky)
+        patch.setattr(SequenceStage, "forward", lambda *_: signal.raise_signal(signal.SIGTERM))
+        assert "the share was down" in cli(*args, fails=True).err
+    assert "cnn-0.5: already trained" in cli(*args).err
+    assert json.loads((tmp_path / "run/result.json").read_text())["unusable"] == []
+
+
+def test_a_failed_embedding_costs_no_result(cli, fit_args, runs, tmp_path, monkeypatch):
+    class Exhausted:
+        def __getitem__(self, index):
+            raise torch.OutOfMemoryError
+
+    outputs = MultiBranch._outputs
+    monkeypatch.setattr(
+        MultiBranch, "_outputs", lambda *a: outputs(*a) | {"embedding": Exhausted()}
+    )
+    assert "no t-SNE" in cli(*fit_args("multi_branch", tmp_path)).err
+    assert_same_results(tmp_path, runs["multi_branch"])
+
+
+def test_embeddings_are_for_the_owner_alone(runs):
+    files = list(runs["ensemble"].glob("embeddings-*.npz"))
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 2

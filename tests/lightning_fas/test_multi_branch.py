@@ -112,4 +112,4 @@ def test_the_ablations_are_eleven_and_seven_different_models(tiny):
     names = load_grid(["ablation_fusion"], {"recipes": [tiny["multi_branch"]]}).names
     models = [make(parse_config(arguments)).eval() for arguments in names.values()]
     batch = training_batch(models[0])
-    assert len({float(model.embed(batch).detach().sum()) for model in models}) == 7
+    assert len({float(model(batch).embedding.detach().sum()) for model in models}) == 7

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import pytest
 import wandb
+import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
 from lightning_fas.tracking.charts import build_workspace
+from lightning_fas.training.config import CONFIGS
 from lightning_fas.training.stages import Resumable
 
 BLOCK, HEADER = 32768, 7
@@ -146,3 +148,19 @@ def test_a_logger_that_fails_mid_run_costs_no_result(cli, fit_args, runs, tmp_pa
     assert "the service is gone" in cli(*fit_args("multi_branch", tmp_path)).err
     for name in ("scores-dev.csv", "scores-test.csv", "result.json"):
         assert (tmp_path / name).read_text() == (runs["multi_branch"] / name).read_text()
+
+
+def test_a_sweeps_trial_logs_its_objective_under_the_agents_id(
+    cli, fit_args, tmp_path, monkeypatch
+):
+    sweep = yaml.safe_load((CONFIGS / "sweeps/learning_rate.yaml").read_text())
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for trial in ("first", "repeat"):
+        monkeypatch.setenv("WANDB_RUN_ID", trial)
+        cli(*fit_args("multi_branch", tmp_path))
+        wandb.teardown()
+    history = json.loads((tmp_path / "result.json").read_text())["stages"]["training"]["history"]
+    best = pytest.approx(min(epoch["dev/loss"] for epoch in history), abs=1e-6)
+    logged = {run.info.run_id: run.values[sweep["metric"]["name"]] for run in read_runs(tmp_path)}
+    assert logged == {"first": best, "repeat": best}
