@@ -50,7 +50,7 @@ def is_labelled(path: str) -> bool:
 
 
 def unread(records: Sequence[Record]) -> list[str]:
-    """Folder names that the records contradict, or that may be people or types that they lack."""
+    """Folder names that contradict the records, or that may be subjects or types not read."""
     homes = {((r.frames or [r.path])[0].rpartition("/")[0], r.label, r.split): r for r in records}
     names = {name for home, *_ in homes for name in home.split("/") if _words(name)}
     names -= {name for name in names if all(name in home.split("/") for home, *_ in homes)}
@@ -65,7 +65,7 @@ def unread(records: Sequence[Record]) -> list[str]:
 
 
 def labels_named(names: Collection[str]) -> dict[str, str]:
-    """Where no folder holds all the attacks, one called mask or screen holds some."""
+    """The label of each name. Mask or screen means attack, unless a name such as fake does."""
     labels = _meanings(names, LABEL_WORDS)
     if any(labels[name] == ATTACK and not _words(name) & _MEDIA for name in labels):
         return labels
@@ -73,7 +73,7 @@ def labels_named(names: Collection[str]) -> dict[str, str]:
 
 
 def splits_named(names: Collection[str]) -> dict[str, str]:
-    """Beside a test split, eval means the dev split."""
+    """The split of each name. Beside a test split, eval means the dev split."""
     evaluation = DEV if any(_words(name) & {"test", "testing"} for name in names) else TEST
     return _meanings(names, SPLIT_WORDS | {"eval": evaluation, "evaluation": evaluation})
 

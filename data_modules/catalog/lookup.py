@@ -1,4 +1,4 @@
-"""From what the user calls a dataset, a path or a name, to the layout found there and its records."""
+"""From a dataset's name or path, as the user gives it, to its layout and its records."""
 
 import logging
 import posixpath
@@ -30,7 +30,7 @@ class Survey:
     files: list[str]
     """Sorted, and relative to `folder`."""
     claims: dict[Benchmark, dict[str, list[str]]]
-    """For each benchmark that is present, the tails of its files by their home."""
+    """For each benchmark that is present, its files as `Benchmark.claim` gives them."""
 
     @classmethod
     def of(cls, folder: Path) -> "Survey":
@@ -236,7 +236,7 @@ class Catalog:
         return Dataset(name, root, records, benchmark=True, complete=complete, origin=origin)
 
     def _read_manifest(self, file: Path, named: Path) -> Dataset:
-        """It is called after what the user `named`, and not after a wrapper inside that."""
+        """The dataset takes its name from the path that the user `named`, not a subfolder."""
         called = named.parent if named.name.lower() == manifests.FILE_NAME else named
         name = self._unique(called.resolve().name, file.parent)
         dataset = Dataset(name, file.parent, manifests.read(name, file))

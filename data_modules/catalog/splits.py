@@ -19,8 +19,10 @@ from data_modules.storage.spelling import composed
 
 MIN_SUBJECTS = 6
 STILL_BLOCKS = 10
+HELD_OUT = 0.2
 
 Group = list[Record]
+TargetSplit = Literal["train+test", "test"]
 
 
 def has_subjects(records: Sequence[Record]) -> bool:
@@ -36,13 +38,12 @@ def group_records(records: Sequence[Record]) -> dict[str, Group]:
     neighbours by name are often frames of one recording.
     """
     groups = defaultdict(list)
-    if has_subjects(records):
-        for record in records:
-            groups[record.subject].append(record)
-        return dict(groups)
     stills = defaultdict(list)
+    by_subject = has_subjects(records)
     for record in records:
-        if is_image(record.path) and not record.frames:
+        if by_subject:
+            groups[record.subject].append(record)
+        elif is_image(record.path) and not record.frames:
             stills[record.label].append(record)
         else:
             groups[record.path].append(record)
@@ -57,13 +58,13 @@ def labels_of(records: Sequence[Record]) -> set[str]:
 
 
 def hash_fraction(name: str, seed: int) -> float:
-    """A number in [0, 1) that a group keeps, whatever other groups come and go."""
+    """A number in [0, 1) that depends only on a group's name and the seed."""
     digest = hashlib.sha256(f"{seed}:{composed(name)}".encode()).digest()
     return int.from_bytes(digest[:6]) / 2**48
 
 
 def make_folds(groups: Sequence[Group], count: int, seed: int = 0) -> list[list[Record]]:
-    """Deal groups into folds that each hold both classes, and like shares of each source's."""
+    """Deal groups into folds that each hold both classes and a similar share of each source."""
     for label in LABELS:
         holders = sum(label in labels_of(group) for group in groups)
         if holders < count:
@@ -92,11 +93,6 @@ def make_folds(groups: Sequence[Group], count: int, seed: int = 0) -> list[list[
         folds[best] += group
         tallies[best] += kinds
     return folds
-
-
-HELD_OUT = 0.2
-
-TargetSplit = Literal["train+test", "test"]
 
 
 @dataclass

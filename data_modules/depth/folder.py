@@ -48,7 +48,7 @@ def write_crops(videos: Sequence[Video], crops: FaceCrops, cache: Cache, folder:
 
 @dataclass(frozen=True)
 class DepthFolder:
-    """Grey PNG maps, white nearest, under their crops' names. A missing map is a failed fit."""
+    """Grey PNG maps, white nearest, under their crops' names. A crop may lack its map."""
 
     folder: Path
     cache: Cache
@@ -56,9 +56,8 @@ class DepthFolder:
     def identity(self) -> str:
         names = list_files(self.folder)
         digests = file_digests([self.folder / name for name in names], self.cache.digests)
-        return (
-            f"{len(names)} files, {digest_of([[n, digests[self.folder / n]] for n in names])[:12]}"
-        )
+        contents = [[name, digests[self.folder / name]] for name in names]
+        return f"{len(names)} files, {digest_of(contents)[:12]}"
 
     def check(self, videos: Sequence[Video], depth: DepthMaps) -> None:
         found = [self._path(*crop, depth).exists() for crop in _live_crops(videos)]

@@ -10,19 +10,9 @@ from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import Clip
 from data_modules.media.images import halve_towards, resize
 from data_modules.media.products import Collector, Entry, Item
-from data_modules.segments.motion import (
-    Features,
-    FlowFeatures,
-    FreakFeatures,
-    Tracker,
-    require_freak,
-)
+from data_modules.segments import motion
 
-MATCHERS: dict[str, type[Features] | None] = {
-    "freak": FreakFeatures,
-    "flow": FlowFeatures,
-    "none": None,
-}
+MATCHERS = {"freak": motion.FreakFeatures, "flow": motion.FlowFeatures, "none": None}
 MIN_WORKING_SIDE = 160  # Smaller frames have too few corners, however small the output.
 
 
@@ -59,7 +49,7 @@ class Segments:
 
     def check(self) -> None:
         if self.matcher == "freak":
-            require_freak()
+            motion.require_freak()
 
 
 class _Distiller:
@@ -108,7 +98,7 @@ class _Segment:
         self._first = self._shrink(first)
         self._sum = _with_coverage(self._first).astype(np.float32)
         features = MATCHERS[settings.matcher]
-        self.tracker = Tracker(features, self._first) if features else None
+        self.tracker = motion.Tracker(features, self._first) if features else None
         self.frames = 1
 
     def add(self, frame: np.ndarray) -> None:

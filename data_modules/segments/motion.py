@@ -7,7 +7,7 @@ the complex number x + iy, in pixels, which makes a rotation one multiplication.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Self
 
 import cv2
 import numpy as np
@@ -25,9 +25,13 @@ FREAK_CORNERS = 180  # More than for flow: these corners are only known to the n
 FREAK_SCALE = 16.0
 FREAK_MARGIN = 40  # Just over the pattern's radius at that scale.
 FREAK_RATIO = 0.8  # A match must be this much nearer than the runner-up.
+HYPOTHESES = 128  # Finds a consensus of the smallest allowed share 199 times in 200.
+REFITS = 3
+MIN_INLIERS = 6
+MIN_INLIER_SHARE = 0.2
 
 
-class Features(Protocol):
+class Features:
     """One grey frame. What it computes for matching is computed once, when first needed.
 
     `tolerance` is how many pixels off a true match can be. The lower it is, the less a swaying body
@@ -36,22 +40,21 @@ class Features(Protocol):
 
     tolerance: ClassVar[float]
 
-    def __init__(self, grey: np.ndarray) -> None: ...
+    def __init__(self, grey: np.ndarray) -> None:
+        self.grey = grey
 
     def match(self, other: Self, guess: Guess) -> Matches:
         """(N,) points of this frame and the same points in `other`; some pairs are wrong.
 
         `guess` takes points of this frame to where they probably are in `other`.
         """
+        raise NotImplementedError
 
 
-class FlowFeatures:
+class FlowFeatures(Features):
     """FAST corners, tracked into the other frame by pyramidal Lucas–Kanade."""
 
-    tolerance: ClassVar[float] = 0.5
-
-    def __init__(self, grey: np.ndarray) -> None:
-        self.grey = grey
+    tolerance = 0.5
 
     @cached_property
     def corners(self) -> np.ndarray:
@@ -74,13 +77,10 @@ class FlowFeatures:
         return self.corners[found], _as_points(tracked)[found]
 
 
-class FreakFeatures:
+class FreakFeatures(Features):
     """The paper's matcher: FAST corners, FREAK descriptors and Hamming distance."""
 
-    tolerance: ClassVar[float] = 1.0
-
-    def __init__(self, grey: np.ndarray) -> None:
-        self.grey = grey
+    tolerance = 1.0
 
     @cached_property
     def described(self) -> tuple[np.ndarray, np.ndarray]:
@@ -145,12 +145,6 @@ def _as_points(pairs: np.ndarray) -> np.ndarray:
 
 def _as_pairs(points: np.ndarray) -> np.ndarray:
     return points.astype(np.complex64).view(np.float32).reshape(-1, 2)
-
-
-HYPOTHESES = 128  # Finds a consensus of the smallest allowed share 199 times in 200.
-REFITS = 3
-MIN_INLIERS = 6
-MIN_INLIER_SHARE = 0.2
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def fetch(models: Iterable[Download]) -> list[Path]:
 
 
 def _unreachable(models: Sequence[Download]) -> dict[Download, str]:
-    """What cannot be reached, and why. A socket's timeout would not cover looking up its name."""
+    """Why each source is unreachable. It takes threads, as no socket timeout covers DNS."""
     reasons = dict.fromkeys(models, SILENT)
 
     def check_reachable(model: Download) -> None:

@@ -16,6 +16,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 from data_modules.errors import InputError
 from data_modules.storage.spelling import require_text
 
+log = logging.getLogger(__name__)
+
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".webp", ".gif"),
     *(".tif", ".tiff", ".heic", ".heif", ".avif", ".ppm", ".pgm", ".pnm"),
@@ -129,9 +131,6 @@ def read_text(path: Path) -> str:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
-
-
-log = logging.getLogger(__name__)
 
 
 class BusyError(InputError):

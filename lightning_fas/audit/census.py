@@ -22,6 +22,10 @@ from lightning_fas.audit.duplicates import Copies, find_copies
 from lightning_fas.audit.profiles import Profile, profile
 from lightning_fas.evaluation.metrics import Scores
 
+STRONG_AUC = 0.8
+MIN_DEVIATIONS = 2.6
+"""Standard deviations from chance, so that luck flags a measure once in a hundred times."""
+UNSPLIT = "unsplit"
 _SERIAL_NUMBER = re.compile(r"\D*\d{1,4}")
 
 
@@ -61,11 +65,6 @@ def _between_datasets(first: Dataset, second: Dataset) -> Iterator[SharedSubject
 
 def _common(first: set[str], second: set[str]) -> list[str]:
     return natsorted(first & second - {""})
-
-
-STRONG_AUC = 0.8
-MIN_DEVIATIONS = 2.6
-"""From chance, so that a handful of videos is flagged by luck once in a hundred times."""
 
 
 class Measure(NamedTuple):
@@ -111,9 +110,6 @@ def _separation(scores: Scores) -> Separation:
     strong = auc >= max(STRONG_AUC, 0.5 + MIN_DEVIATIONS * deviation)
     medians = float(np.median(scores.live)), float(np.median(scores.attacks))
     return Separation(auc, scores.auc < 0.5, *medians, strong)
-
-
-UNSPLIT = "unsplit"
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,6 @@ MIN_CONTRAST = 4
 FREQUENCIES = 4
 NEIGHBOURS = 4
 
-Pair = tuple[Profile, Profile]
-
 
 @dataclass(frozen=True)
 class Copies:
@@ -37,12 +35,10 @@ class Copies:
     @property
     def between(self) -> str:
         """The widest boundary that the copies cross, or nothing."""
-        records = [profile.record for profile in self.profiles]
-        fields = {"datasets": "dataset", "splits": "split", "classes": "label"}
-        crossed = (
-            k for k, field in fields.items() if len({getattr(r, field) for r in records}) > 1
-        )
-        return next(crossed, "")
+        for boundary, field in (("datasets", "dataset"), ("splits", "split"), ("classes", "label")):
+            if len({getattr(profile.record, field) for profile in self.profiles}) > 1:
+                return boundary
+        return ""
 
 
 def find_copies(profiles: Sequence[Profile]) -> list[Copies]:
@@ -57,7 +53,7 @@ def find_copies(profiles: Sequence[Profile]) -> list[Copies]:
     return [Copies(group) for group in found if len(group) > 1]
 
 
-def _candidates(profiles: Sequence[Profile]) -> Iterator[Pair]:
+def _candidates(profiles: Sequence[Profile]) -> Iterator[tuple[Profile, Profile]]:
     """A few nearest neighbours for each video, which keeps the work near linear.
 
     Each class of each split has a tree of its own, or the many frames of one recording would
@@ -71,10 +67,10 @@ def _candidates(profiles: Sequence[Profile]) -> Iterator[Pair]:
             yield side.setdefault(profile.thumbnails.tobytes(), profile), profile
     members = [list(side.values()) for side in sides.values()]
     trees = [(side, KDTree([_outline(profile) for profile in side])) for side in members]
-    for (askers, points), (others, tree) in combinations_with_replacement(trees, 2):
+    for (queries, points), (others, tree) in combinations_with_replacement(trees, 2):
         _, nearest = tree.query(points.data, NEIGHBOURS, distance_upper_bound=MEAN_DIFFERENCE)
-        for asker, rank in np.argwhere(nearest < len(others)):
-            yield askers[asker], others[nearest[asker, rank]]
+        for query, rank in np.argwhere(nearest < len(others)):
+            yield queries[query], others[nearest[query, rank]]
 
 
 def _normalise(profile: Profile) -> np.ndarray:
@@ -91,6 +87,5 @@ def _outline(profile: Profile) -> np.ndarray:
 
 def _look_alike(first: Profile, second: Profile) -> bool:
     difference = np.abs(_normalise(first) - _normalise(second))
-    return (
-        np.sqrt(np.mean(difference**2)) <= MEAN_DIFFERENCE and difference.max() <= PEAK_DIFFERENCE
-    )
+    mean = np.sqrt(np.mean(difference**2))
+    return mean <= MEAN_DIFFERENCE and difference.max() <= PEAK_DIFFERENCE

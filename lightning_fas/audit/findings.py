@@ -19,7 +19,7 @@ COPY_ADVICE = {
     "datasets": (WARNING, "in several datasets", "Do not train on one and test on the other."),
     "splits": (WARNING, "in several splits", "Keep each in one split."),
     "classes": (WARNING, "labelled both live and attack", "Check their labels."),
-    "": (NOTE, "repeated within a split", "Give them one subject, so that no cut parts them."),
+    "": (NOTE, "repeated within a split", "Give them one subject, so that they stay together."),
 }
 
 
@@ -141,7 +141,7 @@ def as_data(audit: Audit) -> dict[str, Any]:
 
 
 def as_text(audit: Audit) -> str:
-    """Each dataset's tables, and last, where a terminal leaves the eye, the findings."""
+    """Each dataset's tables, and then the findings, which stay in view in a terminal."""
     found = findings(audit)
     lines = [f"{finding.level.capitalize()}: {finding.message}" for finding in found]
     if not any(finding.level == WARNING for finding in found):

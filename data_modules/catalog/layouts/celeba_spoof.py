@@ -6,14 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from data_modules.catalog.layouts.benchmark import (
-    Annotations,
-    Benchmark,
-    Match,
-    fields_of,
-    from_size,
-    home_of,
-)
+from data_modules.catalog.annotations import Annotations, from_size
+from data_modules.catalog.layouts.benchmark import Benchmark, Match, fields_of, home_of
 from data_modules.catalog.records import ATTACK, LIVE, Record, RelativeBox
 from data_modules.errors import InputError
 

@@ -43,7 +43,7 @@ def _describe_still(field: dict[str, str]) -> Facts:
 
 
 def _is_casia(home: Path, tails: Sequence[str]) -> bool:
-    """Anyone might name a frame 3_1_frame0.png."""
+    """Anyone might name a frame 3_1_frame0.png, so look for a further sign of CASIA-FASD."""
     return home.name.lower() == "casia" or any("_HR_" in tail for tail in tails)
 
 

@@ -1,12 +1,7 @@
 """MSU-MFSD."""
 
-from data_modules.catalog.layouts.benchmark import (
-    Annotations,
-    Benchmark,
-    Facts,
-    from_corners,
-    read_each,
-)
+from data_modules.catalog.annotations import Annotations, from_corners
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
 from data_modules.catalog.records import ATTACK, LIVE, TEST, TRAIN
 
 # As in the dataset's train_sub_list.txt, which copies of it often lack.

@@ -2,13 +2,8 @@
 
 from collections.abc import Callable
 
-from data_modules.catalog.layouts.benchmark import (
-    Annotations,
-    Benchmark,
-    Facts,
-    from_eyes,
-    read_each,
-)
+from data_modules.catalog.annotations import Annotations, from_eyes
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
 from data_modules.catalog.records import ATTACK, DEV, LIVE, TEST, TRAIN, Record
 
 STEM = r"(?P<phone>[1-6])_(?P<session>[1-3])_(?P<subject>[0-5]\d)_(?P<access>[1-5])"
@@ -19,6 +14,8 @@ ACCESS = {
     "4": (ATTACK, "replay", "display1"),
     "5": (ATTACK, "replay", "display2"),
 }
+TEST_SESSION = {"session": {"3"}}
+TEST_MEDIA = {"instrument": {"printer2", "display2"}}
 
 
 def _describe(field: dict[str, str]) -> Facts:
@@ -29,20 +26,15 @@ def _describe(field: dict[str, str]) -> Facts:
     return label, str(subject), attack_type, split, extra
 
 
-def _unseen(column: str, *values: str) -> Callable[[Record], bool]:
-    """Test on these values of a column, and train on the others."""
-    return lambda record: (record.extra[column] in values) == (record.split == TEST)
+def _protocol(unseen: dict[str, set[str]]) -> Callable[[Record], bool]:
+    """Test on these values of each column, and train on the others."""
 
+    def includes(record: Record) -> bool:
+        columns = filter(record.extra.get, unseen)  # A live video has no instrument.
+        return all((record.extra[c] in unseen[c]) == (record.split == TEST) for c in columns)
 
-def _by_instrument(record: Record) -> bool:
-    return record.is_live or _unseen("instrument", "printer2", "display2")(record)
+    return includes
 
-
-def _all_of(*rules: Callable[[Record], bool]) -> Callable[[Record], bool]:
-    return lambda record: all(rule(record) for rule in rules)
-
-
-_by_session = _unseen("session", "3")
 
 LAYOUT = Benchmark(
     name="oulu_npu",
@@ -55,9 +47,9 @@ LAYOUT = Benchmark(
     published=4950,
     annotations=Annotations(".txt", from_eyes),
     protocols={
-        "1": _by_session,
-        "2": _by_instrument,
-        **{f"3_{k}": _unseen("camera", k) for k in "123456"},
-        **{f"4_{k}": _all_of(_by_session, _by_instrument, _unseen("camera", k)) for k in "123456"},
+        "1": _protocol(TEST_SESSION),
+        "2": _protocol(TEST_MEDIA),
+        **{f"3_{k}": _protocol({"camera": {k}}) for k in "123456"},
+        **{f"4_{k}": _protocol(TEST_SESSION | TEST_MEDIA | {"camera": {k}}) for k in "123456"},
     },
 )

@@ -1,13 +1,8 @@
 """Replay-Attack. Its enrolment and competition videos match no pattern here, and stay out."""
 
+from data_modules.catalog.annotations import Annotations, from_size
 from data_modules.catalog.folders import SPLIT_WORDS
-from data_modules.catalog.layouts.benchmark import (
-    Annotations,
-    Benchmark,
-    Facts,
-    from_size,
-    read_each,
-)
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
 from data_modules.catalog.records import ATTACK, LIVE
 
 DEVICE = r"attack_(?P<device>print|mobile|highdef)_"

@@ -1,12 +1,7 @@
 """SiW: names are subject, sensor, type, medium and session."""
 
-from data_modules.catalog.layouts.benchmark import (
-    Annotations,
-    Benchmark,
-    Facts,
-    from_corners,
-    read_each,
-)
+from data_modules.catalog.annotations import Annotations, from_corners
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, read_each
 from data_modules.catalog.records import ATTACK, LIVE
 
 TYPES = {"1": (LIVE, ""), "2": (ATTACK, "print"), "3": (ATTACK, "replay")}
