@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ def build(base: type[T], spec: Mapping[str, Any]) -> T:
     parser = ArgumentParser(exit_on_error=False)
     parser.add_subclass_arguments(base, "object")
     try:
-        parsed = parser.parse_object({"object": dict(spec)})
+        parsed = parser.parse_object({"object": deepcopy(dict(spec))})  # It edits its input.
         kind = resolve_name(spec["class_path"])
         refuse_empty_values(kind, spec.get("init_args", {}), spec["class_path"])
         return parser.instantiate(parsed).object

@@ -9,10 +9,9 @@ import cv2
 import numpy as np
 import pytest
 
-from data_modules.demo import corpus, write_corpus
-from data_modules.demo import corpus as recording
+from data_modules.demo import corpus, recording, write_corpus
 from data_modules.demo.camera import CAMERAS
-from data_modules.demo.corpus import DATASETS, Take, plan_takes
+from data_modules.demo.plan import DATASETS, Take, plan_takes
 from data_modules.demo.scene import load_portraits
 from data_modules.errors import InputError
 from data_modules.media.clips import open_clip

@@ -70,7 +70,7 @@ class ByHand(TwoOptimisers):
 
     def training_step(self, batch, batch_idx):
         for optimizer in self.optimizers():
-            self.descend(optimizer, self(batch).logits.square().mean())
+            self.descend(optimizer, self(batch).logits.tanh().mean())
 
 
 class WarmedUp(Clips):
