@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
 
 from data_modules.cache.store import Video
 from data_modules.catalog.records import Record
@@ -19,13 +20,13 @@ from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores, worst_mistakes
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE, percent, to_json
+from lightning_fas.modules import MultiBranch
 from lightning_fas.reporting import pages as grid_page
 from lightning_fas.reporting import report
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.saved import current_figures
-from lightning_fas.training import results
-from lightning_fas.training.results import balanced_sample
+from lightning_fas.training.results import EmbeddingSample, balanced_sample
 
 TAG = "<img src=x onerror=alert(1)>"
 
@@ -195,9 +196,9 @@ def test_worst_mistakes_are_limited_by_class_and_sorted():
 
 
 def test_the_sample_is_bounded_balanced_and_independent_of_order():
-    sizes = {("a", "live"): 50, ("a", "attack"): 200, ("b", "live"): 4, ("b", "attack"): 90}
+    sizes = {("a", "live"): 50, ("a", "attack"): 200, ("b", "live"): 3, ("b", "attack"): 90}
     videos = [
-        Video(Record(dataset, Path(), f"{dataset}{label}{k}", label), count=min(k, 1))
+        Video(Record(dataset, Path(), f"{dataset}{label}{k}", label), count=1)
         for (dataset, label), size in sizes.items()
         for k in range(size)
     ]
@@ -205,6 +206,19 @@ def test_the_sample_is_bounded_balanced_and_independent_of_order():
     counts = Counter((video.record.dataset, video.record.label) for video in sample)
     assert [counts[key] for key in sizes] == [10, 10, 3, 10]
     assert sample == balanced_sample(videos[::-1], 33)
+
+
+def test_the_sample_keeps_each_videos_first_window_without_its_padding(tmp_path):
+    videos = [Video(Record("d", Path(), label, label), count=3) for label in ("live", "attack")]
+    batch = {"video": [0, 0, 1], "position": [0, 1, 0], "length": [2, 1, 1]}
+    batch = {name: torch.tensor(values) for name, values in batch.items()}
+    embedding = torch.tensor([[1.0, 3.0], [9.0, 9.0], [5.0, 9.0]])[..., None]
+    sample = EmbeddingSample(videos)
+    sample.on_test_batch_end(None, None, {"embedding": embedding}, batch)
+    sample.save(tmp_path / "kept.npz")
+    with np.load(tmp_path / "kept.npz") as kept:
+        rows = dict(zip(kept["path"], kept["embedding"].tolist(), strict=True))
+    assert rows == {"live": [2], "attack": [5]}
 
 
 def test_names_stay_text(run_with):
@@ -250,10 +264,13 @@ def test_a_fault_in_drawing_loses_no_result(cli, runs, tmp_path, monkeypatch):
     def fail(*_):
         raise RuntimeError("broken")
 
+    def without_embedding(model, batch, batch_idx):
+        return model.validation_step(batch, batch_idx) | {"embedding": None}
+
     args = ("test", "--ckpt_path", runs["multi_branch"] / "model.ckpt", "--run_dir", tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(report, "write_report", fail)
-        patch.setattr(results, "save_embeddings", fail)
+        patch.setattr(MultiBranch, "test_step", without_embedding)
         done = cli(*args)
     assert "HTER" in done.out and "could not be drawn" in done.err and "no t-SNE" in done.err
     assert (tmp_path / "result.json").exists() and not (tmp_path / "report.html").exists()
