@@ -38,7 +38,7 @@ class Page:
 
     @property
     def charts(self) -> list[Chart]:
-        return [chart for section in self.sections for chart in _charts(section)]
+        return list(_charts(self.sections))
 
     def html(self, fingerprint: str) -> str:
         environment = Environment(
@@ -53,10 +53,10 @@ class Page:
         return template.render(page=self, fingerprint=fingerprint)
 
 
-def _charts(section: Section) -> Iterator[Chart]:
-    for block in section.blocks:
+def _charts(blocks: Sequence[object]) -> Iterator[Chart]:
+    for block in blocks:
         if isinstance(block, Section):
-            yield from _charts(block)
+            yield from _charts(block.blocks)
         elif isinstance(block, Chart):
             yield block
 

@@ -9,27 +9,13 @@ from lightning_fas.evaluation.tables import Table
 from lightning_fas.protocols.rows import Row, cell_rows, difference_rows
 from lightning_fas.protocols.table import paired_table, results_table
 from lightning_fas.reporting import run_tables
-from lightning_fas.reporting.figures import comparison
-from lightning_fas.reporting.figures.history import (
-    Stages,
-    dev_loss_figure,
-    terms,
-    terms_figure,
-    training_figure,
-)
-from lightning_fas.reporting.figures.scores import (
-    MOST_TYPES,
-    Curve,
-    Panels,
-    det_figure,
-    errors_figure,
-    roc_figure,
-    scores_figure,
-)
-from lightning_fas.reporting.figures.style import plain
-from lightning_fas.reporting.figures.tsne import FEWEST_VIDEOS, embedding_map, tsne_figure
+from lightning_fas.reporting.figures import comparison, history, style, tsne
+from lightning_fas.reporting.figures import scores as score_figures
+from lightning_fas.reporting.figures.scores import MOST_TYPES, Curve, Panels
 from lightning_fas.reporting.page import Chart, Page, Section
 from lightning_fas.runs.saved import SavedCell, SavedGrid, SavedRun
+
+Blocks = Iterator[Chart | str]
 
 MARKED = (
     "A marker shows where the threshold from dev falls. A curve ends early if some videos have no "
@@ -37,46 +23,40 @@ MARKED = (
 )
 
 
-def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> list[Chart | str]:
+def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> Blocks:
     """ROC, DET, the score distributions and the errors by type."""
-    curves = [Curve(title, *panels[title], number) for number, title in enumerate(panels)]
+    curves = []
+    for number, (title, (scores, threshold)) in enumerate(panels.items()):
+        if scores.has_both_classes:
+            curves.append(Curve(title, scores, threshold, number))
+        else:
+            yield f"{title} has no ROC or DET curve, which take scores of both classes."
+    if curves:
+        yield Chart(f"{prefix}roc", score_figures.roc_figure(curves), f"ROC. {MARKED}")
+        caption = f"DET, on normal-deviate axes. {MARKED}"
+        yield Chart(f"{prefix}det", score_figures.det_figure(curves), caption)
+    histograms = score_figures.scores_figure(panels, same_model)
+    yield Chart(f"{prefix}scores", histograms, "Scores by class.")
     errors = "Live videos rejected, and attacks of each type accepted, at the threshold."
     if any(len(scores.attack_masks) > MOST_TYPES for scores, _ in panels.values()):
         errors += f" Only the {MOST_TYPES} worst types are shown."
-    return [
-        *_curve_charts(curves, prefix),
-        Chart(f"{prefix}scores", scores_figure(panels, same_model), "Scores by class."),
-        Chart(f"{prefix}errors", errors_figure(panels), errors),
-    ]
+    yield Chart(f"{prefix}errors", score_figures.errors_figure(panels), errors)
 
 
-def _curve_charts(curves: Sequence[Curve], prefix: str) -> list[Chart | str]:
-    blocks: list[Chart | str] = [
-        f"{curve.label} has no ROC or DET curve, which take scores of both classes."
-        for curve in curves
-        if not curve.scores.has_both_classes
-    ]
-    if whole := [curve for curve in curves if curve.scores.has_both_classes]:
-        blocks += [
-            Chart(f"{prefix}roc", roc_figure(whole), f"ROC. {MARKED}"),
-            Chart(f"{prefix}det", det_figure(whole), f"DET, on normal-deviate axes. {MARKED}"),
-        ]
-    return blocks
-
-
-def tsne_charts(runs: Mapping[str, SavedRun], prefix: str = "") -> list[Chart | str]:
-    maps = {title: found for title, run in runs.items() if (found := embedding_map(run))}
-    blocks: list[Chart | str] = [
-        f"{title or 'This run'} has no t-SNE: its folder holds fewer than {FEWEST_VIDEOS} "
+def tsne_charts(runs: Mapping[str, SavedRun], prefix: str = "") -> Blocks:
+    maps = {title: found for title, run in runs.items() if (found := tsne.embedding_map(run))}
+    yield from (
+        f"{title or 'This run'} has no t-SNE: its folder holds fewer than {tsne.FEWEST_VIDEOS} "
         "distinct embeddings, or some that are not finite."
         for title in runs
         if title not in maps
-    ]
+    )
     caption = (
         "t-SNE of the features that the score is read from, for a balanced sample of videos. "
         "Neighbours are meaningful; the sizes of clusters and the gaps between them are not."
     )
-    return [*blocks, Chart(f"{prefix}tsne", tsne_figure(maps), caption)] if maps else blocks
+    if maps:
+        yield Chart(f"{prefix}tsne", tsne.tsne_figure(maps), caption)
 
 
 def face_charts(run: SavedRun, trust: Collection[str], prefix: str = "") -> list[Chart]:
@@ -99,10 +79,10 @@ def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
     data = [run_tables.split_table(run), run_tables.unusable_table(run)]
     sections = [
         Section("Result", [run_tables.rates_table(run)]),
-        Section("Scores", score_charts(panels, same_model=True)),
+        Section("Scores", list(score_charts(panels, same_model=True))),
         Section("Mistakes", [run_tables.mistakes_table(run)]),
         *([Section("Faces", face_charts(run, trust))] if faces else []),
-        Section("Embeddings", tsne_charts({"": run})),
+        Section("Embeddings", list(tsne_charts({"": run}))),
         *([Section("Training", list(_training_charts(stages)))] if stages else []),
         Section("Data and versions", [*data, run_tables.provenance_note(run)]),
     ]
@@ -119,19 +99,19 @@ def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
     )
 
 
-def _training_charts(stages: Stages) -> Iterator[Chart]:
+def _training_charts(stages: history.Stages) -> Iterator[Chart]:
     caption = "Loss by epoch. The weights with the least dev loss are kept."
-    yield Chart("training", training_figure(stages), caption)
+    yield Chart("training", history.training_figure(stages), caption)
     for name, stage in stages.items():
         prefix = f"{name}-" if len(stages) > 1 else ""
-        if len(terms(stage, "train/")) > 1:
-            figure = terms_figure(stage, "train/", "Weighted loss", log=True)
+        if len(history.terms(stage, "train/")) > 1:
+            figure = history.terms_figure(stage, "train/", "Weighted loss", log=True)
             yield Chart(f"{prefix}losses", figure, "The terms of the training loss.")
         groups = {
             key.partition("/")[0] for epoch in stage["history"] for key in epoch if "/" in key
         }
         for group in sorted(groups - {"train", "dev"}):
-            figure = terms_figure(stage, f"{group}/", plain(group.capitalize()))
+            figure = history.terms_figure(stage, f"{group}/", style.plain(group.capitalize()))
             yield Chart(prefix + group, figure, f"The model's {group} values during training.")
 
 
@@ -147,7 +127,7 @@ def grid_page(grid: SavedGrid, faces: bool, trust: Collection[str]) -> Page:
     paired = [paired_table(difference_rows(grid))] if grid.baseline else []
     sections = [
         Section("Results", grid.tables or [results_table(rows), *paired]),
-        Section("Overview", _overview(grid, rows, detailed)),
+        Section("Overview", list(_overview(grid, rows, detailed))),
     ]
     for recipe in grid.recipes:
         cells = [cell for cell in grid.cells if cell.recipe == recipe]
@@ -164,19 +144,17 @@ def grid_page(grid: SavedGrid, faces: bool, trust: Collection[str]) -> Page:
     )
 
 
-def _overview(grid: SavedGrid, rows: Sequence[Row], detailed: bool) -> list[Chart | str]:
+def _overview(grid: SavedGrid, rows: Sequence[Row], detailed: bool) -> Blocks:
     caption = "Mean over seeds. Where HTER is far above EER, the threshold transfers badly."
-    blocks: list[Chart | str] = [Chart("overview", comparison.errors_by_cell(grid, rows), caption)]
+    yield Chart("overview", comparison.errors_by_cell(grid, rows), caption)
     if comparison.rocs_are_legible(grid):
-        blocks.append(Chart("roc", comparison.rocs_by_cell(grid), f"ROC by cell. {MARKED}"))
+        yield Chart("roc", comparison.rocs_by_cell(grid), f"ROC by cell. {MARKED}")
     more = "every figure of one run" if detailed else "a run's t-SNE and training curves"
     note = f"Curves and lists show each cell's first finished seed. For {more}, use its folder: "
-    return [*blocks, note + "python -m lightning_fas report RUN_DIR"]
+    yield note + "python -m lightning_fas report RUN_DIR"
 
 
-def _recipe_charts(
-    cells: Sequence[SavedCell], prefix: str, detailed: bool
-) -> Iterator[Chart | str]:
+def _recipe_charts(cells: Sequence[SavedCell], prefix: str, detailed: bool) -> Blocks:
     if not (runs := {cell.name: cell.runs[0] for cell in cells if cell.runs}):
         return
     panels = {name: (run.scored.scores, run.threshold) for name, run in runs.items()}
@@ -185,7 +163,7 @@ def _recipe_charts(
         yield from tsne_charts(runs, prefix)
         stages = {name: run.result["stages"] for name, run in runs.items()}
         if any(stages.values()):
-            yield Chart(f"{prefix}training", dev_loss_figure(stages), "Dev loss by epoch.")
+            yield Chart(f"{prefix}training", history.dev_loss_figure(stages), "Dev loss by epoch.")
 
 
 def _cell_section(grid: SavedGrid, cell: SavedCell, faces: bool, trust: Collection[str]) -> Section:

@@ -23,7 +23,7 @@ def figures_of(run: SavedRun) -> Mapping[str, Any]:
 
 
 def rates_table(run: SavedRun, with_intervals: bool = True) -> Table:
-    """A column for the model, and one for each of an ensemble's base models."""
+    """A column for the model, and one for each of its base models, if it has any."""
     bases = run.result.get("base_models", {}) if run.result["scored_videos"] else {}
     models = [figures_of(run), *bases.values()]
     with_intervals = with_intervals and run.split == TEST

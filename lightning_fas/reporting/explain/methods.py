@@ -6,7 +6,7 @@ Each maps a probe to (H, W) evidence for a higher score.
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def last_feature_map(network: nn.Module, image: Tensor) -> nn.Module:
     calls = _trace(network, image)
     # A map of one channel is an attention mask, and one of one pixel has been pooled.
     maps = [(layer, shape) for layer, shape in calls if len(shape) == 4 and min(shape[1:]) > 1]
-    convolved = [shape for layer, shape in maps if _slides(layer)]
+    convolved = [shape for layer, shape in maps if _makes_feature_map(layer)]
     if not convolved:
         raise NotApplicableError("the model has no convolutional feature map")
     # The channels may differ: a DenseNet's last convolution gives only a few of them.
@@ -50,7 +50,7 @@ def last_feature_map(network: nn.Module, image: Tensor) -> nn.Module:
     return layers[-1]
 
 
-def _slides(layer: nn.Module) -> bool:
+def _makes_feature_map(layer: nn.Module) -> bool:
     """A map of tokens, or a convolution other than one that cuts an input into patches."""
     if isinstance(layer, TokenMap):
         return True
@@ -66,12 +66,10 @@ def _trace(network: nn.Module, image: Tensor) -> list[tuple[nn.Module, torch.Siz
         if isinstance(output, Tensor):
             calls.append((layer, output.shape))
 
-    hooks = [layer.register_forward_hook(record) for layer in network.modules()]
-    try:
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            hooks.enter_context(layer.register_forward_hook(record))
         network(image)
-    finally:
-        for hook in hooks:
-            hook.remove()
     return calls
 
 
@@ -171,7 +169,7 @@ class _Negate(nn.Module):
 
 @contextmanager
 def _gradients(probe: Probe) -> Iterator[Tensor]:
-    """Yields the probe's image, ready to be differentiated by."""
+    """Yields a copy of the probe's image that requires a gradient."""
     image = probe.image.clone().requires_grad_()
     # cuDNN's recurrent layers have no backward pass in eval mode.
     with torch.backends.cudnn.flags(False), full_precision(image.device), torch.enable_grad():

@@ -8,27 +8,20 @@ from matplotlib.figure import Figure, SubFigure
 from lightning_fas.evaluation.summary import is_missing
 from lightning_fas.protocols.rows import Row
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.scores import ROC_LABELS, Curve, draw_roc
-from lightning_fas.reporting.figures.style import (
-    add_legend,
-    add_panels,
-    new_figure,
-    plain,
-    rows_for,
-)
+from lightning_fas.reporting.figures.scores import ATTACKS_ACCEPTED, LIVE_ACCEPTED, Curve, draw_roc
 from lightning_fas.runs.saved import SavedCell, SavedGrid
 
 HTER, EER = "HTER at the model's threshold", "EER at the target's own threshold"
 
 
 def errors_by_cell(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
-    figure = new_figure(style.PAGE, _errors_height(grid))
+    figure = style.new_figure(style.PAGE, _errors_height(grid))
     _draw_errors(figure, grid, rows)
     return figure
 
 
 def rocs_by_cell(grid: SavedGrid) -> Figure:
-    figure = new_figure(style.PAGE, _rocs_height(grid))
+    figure = style.new_figure(style.PAGE, _rocs_height(grid))
     _draw_rocs(figure, grid)
     return figure
 
@@ -47,7 +40,7 @@ def overview(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
     if not rocs_are_legible(grid):
         return errors_by_cell(grid, rows)
     heights = [_errors_height(grid), _rocs_height(grid)]
-    figure = new_figure(style.PAGE, sum(heights))
+    figure = style.new_figure(style.PAGE, sum(heights))
     top, bottom = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
     _draw_errors(top, grid, rows)
     _draw_rocs(bottom, grid)
@@ -55,17 +48,18 @@ def overview(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
 
 
 def _errors_height(grid: SavedGrid) -> float:
-    return 0.55 + (0.5 + 0.26 * len(grid.recipes)) * rows_for(len(grid.cell_names))
+    return 0.55 + (0.5 + 0.26 * len(grid.recipes)) * style.rows_for(len(grid.cell_names))
 
 
 def _rocs_height(grid: SavedGrid) -> float:
-    return 0.35 + 0.18 * rows_for(len(grid.recipes), 2) + 1.75 * rows_for(len(grid.cell_names))
+    legend_rows = style.rows_for(len(grid.recipes), 2)
+    return 0.35 + 0.18 * legend_rows + 1.75 * style.rows_for(len(grid.cell_names))
 
 
 def _cell_panels(figure: Figure | SubFigure, grid: SavedGrid) -> dict[str, Axes]:
-    panels = dict(zip(grid.cell_names, add_panels(figure, len(grid.cell_names)), strict=True))
+    panels = dict(zip(grid.cell_names, style.add_panels(figure, len(grid.cell_names)), strict=True))
     for number, (name, axes) in enumerate(panels.items()):
-        axes.set_title(plain(name, 20))
+        axes.set_title(style.plain(name, 20))
         axes.tick_params(labelleft=number % style.PANELS_PER_ROW == 0)
     return panels
 
@@ -76,11 +70,11 @@ def _draw_errors(figure: Figure | SubFigure, grid: SavedGrid, rows: Sequence[Row
         _draw_cell(panels[row["cell"]], row, recipes.index(row["recipe"]))
     right = max(10, *(axes.dataLim.x1 for axes in panels.values()))
     for axes in panels.values():
-        axes.set_yticks(range(len(recipes)), [plain(name) for name in recipes])
+        axes.set_yticks(range(len(recipes)), [style.plain(name) for name in recipes])
         axes.set(xlim=(-0.05 * right, 1.05 * right), ylim=(len(recipes) - 0.5, -0.5))
         axes.grid(axis="x")
     figure.supxlabel("Error on the target (%), with 95% intervals")
-    add_legend(figure)
+    style.add_legend(figure)
 
 
 def _draw_cell(axes: Axes, row: Row, place: int) -> None:
@@ -108,6 +102,6 @@ def _draw_rocs(figure: Figure | SubFigure, grid: SavedGrid) -> None:
         curves[cell.name].append(Curve(cell.recipe, run.scored.scores, run.threshold, number))
     for name, axes in _cell_panels(figure, grid).items():
         draw_roc(axes, curves[name])
-    figure.supxlabel(ROC_LABELS[0])
-    figure.supylabel(ROC_LABELS[1])
-    add_legend(figure)
+    figure.supxlabel(ATTACKS_ACCEPTED)
+    figure.supylabel(LIVE_ACCEPTED)
+    style.add_legend(figure)

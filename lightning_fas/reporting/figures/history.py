@@ -9,13 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.style import (
-    add_legend,
-    add_panels,
-    new_figure,
-    plain,
-    rows_for,
-)
 
 Stage = Mapping[str, Any]
 Stages = Mapping[str, Stage]
@@ -32,7 +25,7 @@ def training_figure(stages: Stages) -> Figure:
         for number, (key, label) in enumerate(LOSSES.items()):
             _draw(panels[name], stage, key, label, number)
         _mark_kept(panels[name], stage)
-    add_legend(figure)
+    style.add_legend(figure)
     return figure
 
 
@@ -43,7 +36,7 @@ def dev_loss_figure(runs: Mapping[str, Stages]) -> Figure:
     for number, (label, stages) in enumerate(runs.items()):
         for name, stage in stages.items():
             _draw(panels[name], stage, "dev/loss", label, number)
-    add_legend(figure)
+    style.add_legend(figure)
     return figure
 
 
@@ -58,24 +51,24 @@ def terms(stage: Stage, prefix: str) -> list[str]:
 def terms_figure(stage: Stage, prefix: str, quantity: str, log: bool = False) -> Figure:
     """A line for each of the stage's `terms`."""
     names = terms(stage, prefix)
-    figure = new_figure(style.COLUMN, 2.6)
+    figure = style.new_figure(style.COLUMN, 2.6)
     axes = figure.add_subplot(xlabel=STEP, ylabel=quantity)
     for number, name in enumerate(names):
         _draw(axes, stage, prefix + name, name, number)
     if log:
         _log_scale(axes)
     _mark_kept(axes, stage)
-    add_legend(figure)
+    style.add_legend(figure)
     return figure
 
 
 def _stage_panels(names: list[str], quantity: str) -> tuple[Figure, dict[str, Axes]]:
     several = len(names) > 1
-    size = (style.PAGE, 0.6 + 1.5 * rows_for(len(names))) if several else (style.COLUMN, 2.6)
-    figure = new_figure(*size)
-    panels = dict(zip(names, add_panels(figure, len(names)), strict=True))
+    size = (style.PAGE, 0.6 + 1.5 * style.rows_for(len(names))) if several else (style.COLUMN, 2.6)
+    figure = style.new_figure(*size)
+    panels = dict(zip(names, style.add_panels(figure, len(names)), strict=True))
     for name, axes in panels.items():
-        axes.set_title(plain(name) if several else "")
+        axes.set_title(style.plain(name) if several else "")
     figure.supxlabel(STEP)
     figure.supylabel(quantity)
     return figure, panels
@@ -84,9 +77,9 @@ def _stage_panels(names: list[str], quantity: str) -> tuple[Figure, dict[str, Ax
 def _draw(axes: Axes, stage: Stage, key: str, label: str, number: int) -> None:
     points = [(e["step"], e[key]) for e in stage["history"] if e.get(key) is not None]
     if points:
-        every = rows_for(len(points), MOST_MARKERS)
+        every = style.rows_for(len(points), MOST_MARKERS)
         look = style.series(number)
-        axes.plot(*np.transpose(points), label=plain(label), ms=3.5, markevery=every, **look)
+        axes.plot(*np.transpose(points), label=style.plain(label), ms=3.5, markevery=every, **look)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     axes.grid(True)
 

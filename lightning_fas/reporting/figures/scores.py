@@ -10,19 +10,9 @@ from scipy.special import ndtri
 
 from lightning_fas.evaluation.metrics import Scores, counts
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.style import (
-    COLUMN,
-    add_legend,
-    add_panels,
-    new_figure,
-    plain,
-    rows_for,
-    series,
-)
 
 DET_TICKS = np.array([0.1, 1, 5, 20, 50, 80, 95])
-ACCEPTED = "Attacks accepted (%)"
-ROC_LABELS = (ACCEPTED, "Live accepted (%)")
+ATTACKS_ACCEPTED, LIVE_ACCEPTED = "Attacks accepted (%)", "Live accepted (%)"
 
 
 class Curve(NamedTuple):
@@ -30,23 +20,13 @@ class Curve(NamedTuple):
     scores: Scores
     threshold: float
     number: int
-    """Chooses its look, which then holds across figures."""
+    """Selects its colour, line and marker, which are then the same in every figure."""
 
 
 def roc_figure(curves: Sequence[Curve]) -> Figure:
-    return _figure(curves, draw_roc, *ROC_LABELS)
-
-
-def det_figure(curves: Sequence[Curve]) -> Figure:
-    return _figure(curves, _draw_det, ACCEPTED, "Live rejected (%)")
-
-
-def _figure(
-    curves: Sequence[Curve], draw: Callable[[Axes, Sequence[Curve]], None], x: str, y: str
-) -> Figure:
-    figure = new_figure(COLUMN, 3.3)
-    draw(figure.add_subplot(xlabel=x, ylabel=y), curves)
-    add_legend(figure)
+    figure = style.new_figure(style.COLUMN, 3.3)
+    draw_roc(figure.add_subplot(xlabel=ATTACKS_ACCEPTED, ylabel=LIVE_ACCEPTED), curves)
+    style.add_legend(figure)
     return figure
 
 
@@ -56,13 +36,17 @@ def draw_roc(axes: Axes, curves: Sequence[Curve]) -> None:
     axes.set(xlim=(-3, 103), ylim=(-3, 103), xticks=ticks, yticks=ticks)
 
 
-def _draw_det(axes: Axes, curves: Sequence[Curve]) -> None:
+def det_figure(curves: Sequence[Curve]) -> Figure:
+    figure = style.new_figure(style.COLUMN, 3.3)
+    axes = figure.add_subplot(xlabel=ATTACKS_ACCEPTED, ylabel="Live rejected (%)")
     _draw(axes, curves, lambda far, frr: (_deviate(far), _deviate(frr)))
     places, labels = _deviate(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(places, [f"≤{labels[0]}", *labels[1:-1], f"≥{labels[-1]}"])
     limits = (places[0] - 0.15, places[-1] + 0.15)
     axes.set(xlim=limits, ylim=limits)
+    style.add_legend(figure)
+    return figure
 
 
 def _deviate(rate: np.ndarray) -> np.ndarray:
@@ -76,12 +60,12 @@ def _draw(axes: Axes, curves: Sequence[Curve], place: Callable[..., tuple[Any, A
         limits = np.unique([*scores.candidates, threshold])
         axes.plot(
             *place(scores.far(limits), scores.frr(limits)),
-            label=plain(label),
+            label=style.plain(label),
             markevery=[int(np.searchsorted(limits, threshold))],
             markersize=6,
             markeredgecolor="white",
             markeredgewidth=0.6,
-            **series(number),
+            **style.series(number),
         )
     axes.grid()
 
@@ -98,28 +82,24 @@ ATTACK_LOOK: Look = {"facecolor": "none", "edgecolor": style.ATTACK_COLOUR, "hat
 def scores_figure(panels: Panels, same_model: bool = False) -> Figure:
     """Histograms by class. One model's panels are stacked on one axis, to show how scores shift."""
     columns = 1 if same_model else style.PANELS_PER_ROW
-    figure = new_figure(style.PAGE, 0.6 + 1.45 * rows_for(len(panels), columns))
-    everything = [values for each in panels.values() for values in _span(*each)]
-    for axes, title in zip(add_panels(figure, len(panels), columns), panels, strict=True):
+    figure = style.new_figure(style.PAGE, 0.6 + 1.45 * style.rows_for(len(panels), columns))
+    everything = np.concatenate([scores.values for scores, _ in panels.values()])
+    for axes, title in zip(style.add_panels(figure, len(panels), columns), panels, strict=True):
         scores, threshold = panels[title]
-        span = everything if same_model else _span(scores, threshold)
-        _draw_scores(axes, scores, threshold, _edges(span, threshold, 48 if same_model else 20))
-        axes.set_title(plain(title, 60 if same_model else 24))
+        values = everything if same_model else scores.values
+        _draw_scores(axes, scores, threshold, _edges(values, threshold, 48 if same_model else 20))
+        axes.set_title(style.plain(title, 60 if same_model else 24))
     figure.supxlabel("Score (logit; at or above the threshold is accepted as live)")
     figure.supylabel("Share of the class (%)")
-    add_legend(figure)
+    style.add_legend(figure)
     return figure
 
 
-def _span(scores: Scores, threshold: float) -> list[float]:
-    values = np.append(scores.values, threshold)
-    return [np.nanmin(values), np.nanmax(values)]
-
-
-def _edges(span: list[float], threshold: float, bins: int) -> np.ndarray:
+def _edges(values: np.ndarray, threshold: float, bins: int) -> np.ndarray:
     """The threshold is an edge, so that no bar holds both accepted and rejected videos."""
-    width = (max(span) - min(span)) / bins or 1.0
-    first, last = ((end - threshold) // width for end in (min(span), max(span)))
+    low, high = np.nanmin(values, initial=threshold), np.nanmax(values, initial=threshold)
+    width = (high - low) / bins or 1.0
+    first, last = ((end - threshold) // width for end in (low, high))
     return threshold + width * np.arange(first - 1, last + 3)
 
 
@@ -141,10 +121,11 @@ def errors_figure(panels: Panels) -> Figure:
     """The share of live videos rejected, and of each attack type accepted."""
     columns = style.PANELS_PER_ROW if len(panels) > 2 else 2
     types = min(MOST_TYPES, max(len(scores.attack_masks) for scores, _ in panels.values()))
-    figure = new_figure(style.PAGE, 0.5 + (0.75 + 0.2 * types) * rows_for(len(panels), columns))
-    for axes, title in zip(add_panels(figure, len(panels), columns), panels, strict=True):
+    height = 0.5 + (0.75 + 0.2 * types) * style.rows_for(len(panels), columns)
+    figure = style.new_figure(style.PAGE, height)
+    for axes, title in zip(style.add_panels(figure, len(panels), columns), panels, strict=True):
         _draw_errors(axes, *panels[title], letters=64 // columns)
-        axes.set_title(plain(title, 88 // columns))
+        axes.set_title(style.plain(title, 88 // columns))
     figure.supxlabel("Wrongly decided (%)")
     return figure
 
@@ -165,5 +146,5 @@ def _draw_errors(axes: Axes, scores: Scores, threshold: float, letters: int) -> 
             padding=0 if inside else 3,
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
         )
-    axes.set_yticks(range(len(bars)), [plain(name, letters) for name, *_ in bars])
+    axes.set_yticks(range(len(bars)), [style.plain(name, letters) for name, *_ in bars])
     axes.set(xlim=(0, 100), ylim=(max(len(bars), 1) - 0.5, -0.5), xticks=(0, 50, 100))

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -21,27 +22,10 @@ COLUMN, PAGE = 3.5, 7.2
 
 PANELS_PER_ROW = 4
 
-_SETTINGS = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#E4E4E4",
-    "legend.frameon": False,
-    "legend.handlelength": 2.8,
-    "lines.linewidth": 1.3,
-    "lines.markersize": 4.5,
-    "figure.labelsize": 8,
-    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
-    "svg.fonttype": "none",  # The browser has glyphs for more scripts than our font.
-    "svg.hashsalt": "lightning_fas",  # The same run gives the same bytes.
-}
-
 
 def styled() -> AbstractContextManager[None]:
     """Draw and save inside this. It sets the user's own matplotlib settings aside."""
-    return matplotlib.style.context(["default", _SETTINGS])
+    return matplotlib.style.context(["default", Path(__file__).with_name("report.mplstyle")])
 
 
 def series(number: int) -> dict[str, Any]:

@@ -11,13 +11,6 @@ from matplotlib.figure import Figure
 from data_modules.catalog.records import TEST
 from data_modules.errors import InputError
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.style import (
-    add_legend,
-    add_panels,
-    new_figure,
-    plain,
-    rows_for,
-)
 from lightning_fas.runs.folder import EMBEDDINGS
 from lightning_fas.runs.saved import SavedRun
 
@@ -68,11 +61,11 @@ def _project(embedding: np.ndarray) -> np.ndarray:
 def tsne_figure(maps: Mapping[str, Map]) -> Figure:
     """Each map twice: by class on the left, and by dataset on the right."""
     columns = min(2, len(maps))
-    height = 0.6 + (2.9 if columns == 1 else 1.8) * rows_for(len(maps), columns)
-    figure = new_figure(style.PAGE, height)
+    height = 0.6 + (2.9 if columns == 1 else 1.8) * style.rows_for(len(maps), columns)
+    figure = style.new_figure(style.PAGE, height)
     names = sorted({str(name) for each in maps.values() for name in each.datasets})
     left, right = figure.subfigures(1, 2, squeeze=False).flat
-    sides = (add_panels(side, len(maps), columns) for side in (left, right))
+    sides = (style.add_panels(side, len(maps), columns) for side in (left, right))
     for title, by_class, by_domain in zip(maps, *sides, strict=True):
         each = maps[title]
         _draw(by_class, each, each.is_live, "Live", style.LIVE_COLOUR, "o")
@@ -81,10 +74,11 @@ def tsne_figure(maps: Mapping[str, Map]) -> Figure:
             look = style.series(number + 2)  # The first two colours stand for the classes.
             _draw(by_domain, each, each.datasets == name, name, look["color"], look["marker"])
         for axes in (by_class, by_domain):
-            axes.set(title=plain(title, 24), xticks=[], yticks=[])
+            axes.set(title=style.plain(title, 24), xticks=[], yticks=[])
             axes.spines[:].set(visible=True, color=style.GREY)
-    add_legend(left, 1 if len(names) > 2 else 2)  # As tall as the other, so that the maps align.
-    add_legend(right, max(2, rows_for(len(names), 2)))
+    # As tall as the other legend, so that the maps align.
+    style.add_legend(left, 1 if len(names) > 2 else 2)
+    style.add_legend(right, max(2, style.rows_for(len(names), 2)))
     for side, name in ((left, "class"), (right, "dataset")):
         side.supxlabel(f"t-SNE by {name} (filled: target, hollow: dev)")
     return figure
@@ -101,5 +95,5 @@ def _draw(axes: Axes, each: Map, members: np.ndarray, name: str, colour: str, ma
                 markeredgewidth=0.8,
                 markerfacecolor=fill,
                 color=colour,
-                label=plain(name, 22),
+                label=style.plain(name, 22),
             )
