@@ -43,7 +43,8 @@ def run(command: Callable[[], int | None]) -> int:
     except BaseException as raised:
         error = unmasked(raised)
         if isinstance(error, InputError | OSError):
-            log.error(_explained(error))
+            remedy = REMEDIES.get(error.errno) if isinstance(error, OSError) else None
+            log.error(f"{error}. {remedy}." if remedy else str(error))
             return 1
         if isinstance(error, SystemExit) and isinstance(error.code, int | None):
             return error.code or 0
@@ -69,11 +70,6 @@ def unmasked(error: BaseException) -> BaseException:
 
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in FULL_DISK
-
-
-def _explained(error: Exception) -> str:
-    remedy = REMEDIES.get(error.errno) if isinstance(error, OSError) else None
-    return f"{error}. {remedy}." if remedy else str(error)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ COMMANDS = {
 SHARED_MODULES = {
     "data": ("index", "cache", "demo_data"),
     "fit": ("fit", "test", "validate", "calibrate"),
-    "predict": ("predict", "export"),
+    "predict": ("predict", "explain", "export"),
     "prepare": ("prepare", "download"),
     "report": ("report", "dashboard"),
 }

@@ -1,10 +1,10 @@
-"""predict and export."""
+"""predict, explain and export: the commands that use a trained model without a Trainer."""
 
 import json
 import logging
 from pathlib import Path
 
-from data_modules.errors import InputError
+from data_modules.errors import InputError, UnreadableError
 from data_modules.storage.csv_files import format_rows
 from data_modules.storage.files import atomic, find_media
 from lightning_fas.cli import add_model_arguments, command_parser
@@ -16,7 +16,7 @@ from lightning_fas.runs.model_file import load_model
 log = logging.getLogger(__name__)
 
 COLUMNS = ("path", "score", "threshold", "decision", "reason")
-SUFFIX = ".annotated.png"
+ANNOTATED, EXPLAINED = ".annotated.png", ".explained.png"
 
 
 def predict(args: list[str]) -> None:
@@ -29,7 +29,7 @@ def predict(args: list[str]) -> None:
     options = parser.parse_intermixed_args(args)
     files, pictures = find_media(options.paths), {}
     if options.annotate:
-        pictures = picture_paths(files, options.annotate.expanduser(), SUFFIX)
+        pictures = picture_paths(files, options.annotate.expanduser(), ANNOTATED)
         files = [file for file in files if file in pictures]
         if not files:
             raise InputError("These pictures are already annotated. Give the original files.")
@@ -44,6 +44,35 @@ def predict(args: list[str]) -> None:
         row = {"path": str(file), **{name: getattr(decision, name) for name in COLUMNS[1:]}}
         line = json.dumps(row) if options.json else format_rows(COLUMNS, [row], not number)[:-1]
         print(line, flush=True)
+
+
+def explain(args: list[str]) -> None:
+    parser = command_parser("explain")
+    add_model_arguments(parser)
+    parser.add_argument("paths", nargs="+", type=Path, help="images, videos, or folders of them")
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the sheets")
+    parser.add_argument("--device", help="as for predict")
+    parser.add_argument("--seed", type=int, default=0, help="of LIME's samples")
+    options = parser.parse_intermixed_args(args)
+
+    from lightning_fas.reporting.explain import explanation  # predict need not wait for captum.
+
+    paths = picture_paths(find_media(options.paths), options.out, EXPLAINED)
+    detector = Detector.load(options.ckpt_path, options.device, options.trust)
+    options.out.mkdir(parents=True, exist_ok=True)
+    written = 0
+    for file, path in paths.items():
+        try:
+            sheet = explanation.explain(detector, file, options.seed)
+        except (UnreadableError, explanation.NoFaceError) as error:
+            log.warning(f"Cannot explain {file}: {error}.")
+            continue
+        with atomic(path) as temporary:
+            sheet.savefig(temporary)
+        print(path, flush=True)
+        written += 1
+    if not written:
+        raise InputError("No file could be explained. Give an image or a video with a face in it.")
 
 
 def export(args: list[str]) -> None:

@@ -13,8 +13,9 @@ from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.protocols.grid import GRID_KEYS, Grid, load_grid
 from lightning_fas.protocols.jobs import collect, run_job, spread
 from lightning_fas.protocols.runner import Outcome, Runner, count_videos
-from lightning_fas.protocols.table import mirror_tables, write_tables
+from lightning_fas.protocols.table import write_tables
 from lightning_fas.reporting.report import ensure_report
+from lightning_fas.tracking.charts import WandbSettings, mirror_tables
 from lightning_fas.training.trainers import is_main_process
 from lightning_fas.training.workspace import Workspace
 
@@ -92,10 +93,11 @@ def _conclude(outcomes: Sequence[Outcome], workspace: Workspace, baseline: str |
             return
         if all(outcome.error for outcome in outcomes) and (folder / "table.csv").exists():
             raise InputError(f"Every run failed. The earlier table in {folder} is unchanged.")
-        tables = write_tables(outcomes, folder, baseline)
+        tables = write_tables([outcome.entry(folder) for outcome in outcomes], folder, baseline)
         print("\n".join(table.markdown() for table in tables), end="", flush=True)
-        if any(outcome.fresh for outcome in outcomes):
-            mirror_tables(tables, outcomes[0].run.config, folder)
+        settings = outcomes[0].run.config.settings
+        if any(each.fresh for each in outcomes) and settings["trainer"]["logger"] is not False:
+            mirror_tables(tables, WandbSettings(**settings["wandb"]), folder)
         workspace.remove_unused_stages()
         ensure_report(folder)
     log.info(f"The table is in {folder}.")

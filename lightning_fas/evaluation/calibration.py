@@ -84,8 +84,8 @@ def _require_support(scores: Scores, target: Target) -> None:
 def _threshold(scores: Scores, target: Target) -> float:
     """The threshold that meets the target with the fewest errors of the other kind.
 
-    Errors that the target allows but that buy nothing are not made. The scored attacks must meet
-    an APCER target by themselves, so that the unscored earn them no pass.
+    Among equals, it is the one with the fewest errors of the target's own kind. The scored attacks
+    must meet an APCER target by themselves, so that unscored ones cannot loosen the threshold.
     """
     candidates = scores.candidates
     far, frr = scores.far(candidates), scores.frr(candidates)

@@ -2,7 +2,7 @@
 
 A score is accepted as live when it is at or above the threshold, and a video without a score is
 never accepted. Rates count every video, and a rate over no videos is NaN. Thresholds come from
-scored videos alone: no threshold changes the fate of the others, so they must not loosen it.
+scored videos alone: the others are rejected at any threshold, so they must not loosen it.
 """
 
 import math

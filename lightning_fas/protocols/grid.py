@@ -69,10 +69,8 @@ class Grid:
                 for cell in self.cells
                 for seed in self.seeds
             ]
-        expected = (
-            len(self.recipes) * max(1, len(self.variants)) * len(self.cells) * len(self.seeds)
-        )
-        if len({run.config.run_dir for run in runs}) < expected:
+        rows = len(self.recipes) * max(1, len(self.variants)) * len(self.cells)
+        if len({run.config.run_dir for run in runs}) < rows * len(self.seeds):
             raise InputError("Two recipes, variants, cells or seeds of the grid share a name.")
         return runs
 

@@ -1,12 +1,12 @@
-"""A grid's cells as separate processes, which meet only in its folder."""
+"""A grid's cells as separate processes, which share nothing but its folder."""
 
 import logging
 import multiprocessing
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -84,14 +84,9 @@ def _gpus(runs: Sequence[Run], count: int) -> list[str]:
 
 
 def _distinct_models_first(cells: Sequence[list[Run]]) -> list[list[Run]]:
-    """Cells with the same sources share a training, and one would idle beside the other."""
-    seen: Counter[tuple[str, ...]] = Counter()
-
-    def repeats(runs: list[Run]) -> int:
-        seen[sources := tuple(runs[0].cell.sources)] += 1
-        return seen[sources]
-
-    return sorted(cells, key=repeats)
+    """Cells with the same sources share a training, so one would wait for the other."""
+    by_sources = grouped(cells, lambda runs: tuple(runs[0].cell.sources))
+    return [runs for turn in zip_longest(*by_sources) for runs in turn if runs]
 
 
 def _run_cells(cells: list[list[Run]], workspace: Workspace, gpus: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ Row = dict[str, Any]
 
 COUNTS = ("unscored_live", "unscored_attack")
 NON_RESPONSE = ("apnrr", "bpnrr")
+RATE_COLUMNS = (*METRICS, *NON_RESPONSE)
 COLUMNS = (
     *("recipe", "cell", "sources", "target", "seeds", "threshold", *METRICS, *COUNTS),
     *("status", "simulated"),
@@ -54,14 +55,17 @@ def _cell_row(cell: SavedCell) -> Row:
     # A mean over the seeds that happened to finish would flatter a recipe that diverges.
     if error := next(iter(cell.failures.values()), None):
         return row | {"status": f"failed: {error.splitlines()[0]}"}
-    row |= _spread(results, ("threshold", *METRICS))
+    row |= _mean_and_std(results, ("threshold", *METRICS))
     row |= {key: results[0][key] for key in (*COUNTS, *NON_RESPONSE, "simulated")}
     row["version"] = " ".join(sorted({result["versions"]["lightning-fas"] for result in results}))
     row |= _bounds(intervals(_scored(cell)))
-    for prefix, name in (("published", cell.name), ("group_published", cell.group)):
-        if figure := published_figure(cell.recipe, name, results[0]):
-            row |= {f"{prefix}_{part}": value for part, value in figure._asdict().items()}
-    return row
+    row["group_published"] = _published(cell.recipe, cell.group, results[0])
+    return row | _published(cell.recipe, cell.name, results[0])
+
+
+def _published(recipe: str, cell: str, result: Row) -> Row:
+    figure = published_figure(recipe, cell, result)
+    return {f"published_{k}": value for k, value in figure._asdict().items()} if figure else {}
 
 
 def summary_rows(rows: Sequence[Row]) -> list[Row]:
@@ -70,13 +74,11 @@ def summary_rows(rows: Sequence[Row]) -> list[Row]:
     groups = grouped([row for row in rows if row["group"]], lambda row: row["group"])
     for members in groups or [list(rows)]:
         if len(members) > 1 and all(row["status"] == "ok" for row in members):
-            first, figures = members[0], _spread(members, (*METRICS, *NON_RESPONSE))
+            first, figures = members[0], _mean_and_std(members, RATE_COLUMNS)
             row = {"recipe": first["recipe"], "cell": first["group"] or "mean", "status": "ok"}
             if first["group"]:
-                row |= {k[6:]: value for k, value in first.items() if k[:6] == "group_"} | figures
-            summaries.append(
-                row | {metric: figures[metric] for metric in (*METRICS, *NON_RESPONSE)}
-            )
+                row |= first.get("group_published", {}) | figures
+            summaries.append(row | {metric: figures[metric] for metric in RATE_COLUMNS})
     return summaries
 
 
@@ -90,9 +92,8 @@ def difference_rows(grid: SavedGrid) -> list[Row]:
             continue
         a, b = ([run.result for run in side.runs] for side in (cell, base))
         row = {"recipe": cell.recipe, "baseline": base.recipe, "cell": cell.name}
-        row |= {
-            metric: _spread(a, METRICS)[metric] - _spread(b, METRICS)[metric] for metric in METRICS
-        }
+        own, baseline = _mean_and_std(a, METRICS), _mean_and_std(b, METRICS)
+        row |= {metric: own[metric] - baseline[metric] for metric in METRICS}
         if a[0]["scored_videos"] == b[0]["scored_videos"]:
             row |= _bounds(difference_intervals(_scored(cell), _scored(base)))
         rows.append(row | {"simulated": a[0]["simulated"]})
@@ -103,7 +104,7 @@ def _scored(cell: SavedCell) -> list[Scored]:
     return [(run.scored, run.threshold) for run in cell.runs]
 
 
-def _spread(results: Sequence[Row], keys: Sequence[str]) -> Row:
+def _mean_and_std(results: Sequence[Row], keys: Sequence[str]) -> Row:
     row = {}
     for key in keys:
         values = np.array([result.get(key) for result in results], dtype=float)

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback
+from pytorch_lightning.callbacks import LambdaCallback
 
-from data_modules.cache.preparation import Preparation, RequiredEntries
+from data_modules.cache.preparation import Preparation
 from data_modules.cache.store import Cached
 from data_modules.catalog.records import DEV, TRAIN, Record
 from data_modules.cores import usable_cores
@@ -34,6 +34,11 @@ from lightning_fas.training.stages import OutOfTimeError
 from lightning_fas.training.trainers import new_trainer
 from lightning_fas.training.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
+TRACEBACK, FAILURE = "error.log", "failure.txt"
+NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError, *SIGNALS)
+"""These stop the grid, as going on would replace the folder's table with one of failures."""
 SAMPLE = 4
 TYPICAL_SEGMENTS = 4
 FORWARD_SHARE = 1 / 3
@@ -66,20 +71,15 @@ class Plan:
         self.workers = experiment.data.num_workers
 
     def estimate(self, preparation: Preparation) -> str:
-        videos, seconds = preparation_seconds(self.required, preparation)
-        preparing = f"{duration(seconds)} to prepare {videos} videos, " if videos else ""
+        """How many videos the cache lacks, and the time to come. The timed sample stays cached."""
+        jobs = preparation.pending(self.required)
+        sample = [video.record for video, _ in jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]]
+        start = time.monotonic()
+        preparation.prepare({record: self.required[record] for record in sample}, workers=0)
+        seconds = (time.monotonic() - start) / max(1, len(sample)) * len(jobs) / usable_cores()
+        preparing = f"{duration(seconds)} to prepare {len(jobs)} videos, " if jobs else ""
         training = duration(sum(self._stage_seconds.values()))
         return f"Estimate: {preparing}about {training} of training in all, at most."
-
-
-def preparation_seconds(required: RequiredEntries, preparation: Preparation) -> tuple[int, float]:
-    """How many videos the cache lacks, and how long they will take. The sample stays cached."""
-    jobs = preparation.pending(required)
-    sample = jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]
-    start = time.monotonic()
-    preparation.prepare({video.record: required[video.record] for video, _ in sample}, workers=0)
-    each = (time.monotonic() - start) / max(1, len(sample))
-    return len(jobs), each * len(jobs) / usable_cores()
 
 
 def most_steps(experiment: Experiment) -> float:
@@ -112,34 +112,20 @@ def step_seconds(stage: Stage, experiment: Experiment) -> float:
     return _time_step(stage.module, data, trainer) if seconds < 10 else seconds
 
 
-class _Stopwatch(Callback):
-    def __init__(self) -> None:
-        self.times: list[float] = []
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.times.append(time.monotonic())
-
-
 def _time_step(
     module: AntiSpoofingModule, data: AntiSpoofingData, trainer: Mapping[str, Any]
 ) -> float:
-    stopwatch = _Stopwatch()
+    times = []
+    stopwatch = LambdaCallback(on_train_batch_end=lambda *_: times.append(time.monotonic()))
     settings = {key: trainer[key] for key in (*HARDWARE, "precision")}
     settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
     with in_lockstep():
         new_trainer(settings, "", [stopwatch]).fit(module, data)
-    return on_main(lambda: stopwatch.times[1] - stopwatch.times[0])
+    return on_main(lambda: times[1] - times[0])
 
 
 def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{max(1, round(seconds / 60))} min"
-
-
-log = logging.getLogger(__name__)
-
-TRACEBACK, FAILURE = "error.log", "failure.txt"
-NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError, *SIGNALS)
-"""These stop the grid, as going on would replace the folder's table with one of failures."""
 
 
 @dataclass
@@ -153,6 +139,19 @@ class Outcome:
     @property
     def pending(self) -> bool:
         return self.result is None and not self.error
+
+    def entry(self, grid_folder: Path) -> dict[str, Any]:
+        """What runs.json says of the run."""
+        return {
+            "recipe": self.run.recipe,
+            "cell": self.run.cell.name,
+            "group": self.run.cell.group,
+            "sources": self.run.cell.sources,
+            "target": self.run.cell.target,
+            "seed": self.run.seed,
+            "folder": self.run.config.run_dir.relative_to(grid_folder).as_posix(),
+            "error": self.error,
+        }
 
 
 def count_videos(grid: Grid) -> Iterator[dict[str, Any]]:
@@ -176,7 +175,7 @@ class Runner:
         with connected(self._hardware()):
             self.plan(estimate)
             total = len(self._todo)
-            while self._todo:  # A run's videos are let go of once it is done.
+            while self._todo:  # Popping frees a finished run's videos.
                 outcome, experiment = self._todo.pop(0)
                 log.info(f"[{total - len(self._todo)}/{total}] {outcome.run}")
                 with _recording_failure(outcome):

@@ -1,40 +1,18 @@
 """A grid's table: CSV in fractions for programs, Markdown and LaTeX in percent for people."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from data_modules.storage.csv_files import format_rows
 from data_modules.storage.files import write_text
 from lightning_fas import __version__
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS
-from lightning_fas.evaluation.summary import (
-    SIMULATED_NOTICE,
-    interval,
-    is_missing,
-    percent,
-    to_json,
-)
+from lightning_fas.evaluation.summary import SIMULATED_NOTICE, interval, is_missing, percent
 from lightning_fas.evaluation.tables import Table
-from lightning_fas.protocols.rows import (
-    COLUMNS,
-    DIFFERENCE_COLUMNS,
-    NON_RESPONSE,
-    Row,
-    cell_rows,
-    difference_rows,
-    grouped,
-    summary_rows,
-)
-from lightning_fas.runs.folder import FORMAT_VERSION
+from lightning_fas.protocols import rows as grid_rows
+from lightning_fas.protocols.rows import NON_RESPONSE, Row, grouped
+from lightning_fas.runs.folder import FORMAT_VERSION, RunFolder
 from lightning_fas.runs.saved import RUNS, read_grid
-from lightning_fas.tracking.charts import log_table
-from lightning_fas.tracking.session import WandbSettings, open_session
-
-if TYPE_CHECKING:  # These import torch, and the report draws the tables without it.
-    from lightning_fas.protocols.runner import Outcome
-    from lightning_fas.training.config import Config
 
 TITLES = {
     "hter": "HTER",
@@ -53,45 +31,20 @@ INTERVALS = (
 )
 
 
-def write_tables(
-    outcomes: Sequence["Outcome"], folder: Path, baseline: str | None = None
-) -> list[Table]:
-    """Write table.*, with a `baseline` differences.*, and runs.json, which lists the grid."""
-    runs = [
-        {
-            "recipe": outcome.run.recipe,
-            "cell": outcome.run.cell.name,
-            "group": outcome.run.cell.group,
-            "sources": outcome.run.cell.sources,
-            "target": outcome.run.cell.target,
-            "seed": outcome.run.seed,
-            "folder": outcome.run.config.run_dir.relative_to(folder).as_posix(),
-            "error": outcome.error,
-        }
-        for outcome in outcomes
-    ]
+def write_tables(runs: Sequence[Row], folder: Path, baseline: str | None) -> list[Table]:
+    """Write table.*, with a `baseline` differences.*, and runs.json, which lists the `runs`."""
     listing = {"format_version": FORMAT_VERSION, "baseline": baseline, "runs": runs}
     grid = read_grid(folder, listing)
-    rows = cell_rows(grid)
-    tables = [_write(folder / "table", COLUMNS, rows, results_table(rows))]
+    rows = grid_rows.cell_rows(grid)
+    tables = [_write(folder / "table", grid_rows.COLUMNS, rows, results_table(rows))]
     for suffix in ("csv", "md", "tex"):  # An earlier call's may be of other models.
         (folder / f"differences.{suffix}").unlink(missing_ok=True)
     if baseline:
-        rows = difference_rows(grid)
-        tables.append(_write(folder / "differences", DIFFERENCE_COLUMNS, rows, paired_table(rows)))
-    write_text(folder / RUNS, to_json(listing))
+        rows = grid_rows.difference_rows(grid)
+        columns = grid_rows.DIFFERENCE_COLUMNS
+        tables.append(_write(folder / "differences", columns, rows, paired_table(rows)))
+    RunFolder(folder).write(RUNS, listing)
     return tables
-
-
-def mirror_tables(tables: Sequence[Table], config: "Config", folder: Path) -> None:
-    """Log the tables as one more W&B run in the group of the grid's runs, like `config`'s."""
-    if config.settings["trainer"]["logger"] is False:
-        return
-    settings = WandbSettings(**config.settings["wandb"])
-    labels = {"grid": settings.group, "recipe": "table"}
-    with open_session(settings, folder, f"{settings.group} table", "table", labels) as session:
-        for key, table in zip(("grid/table", "grid/differences"), tables, strict=False):
-            session.attempt(partial(log_table, key=key, table=table))
 
 
 def _write(stem: Path, columns: Sequence[str], rows: Sequence[Row], table: Table) -> Table:
@@ -103,7 +56,7 @@ def _write(stem: Path, columns: Sequence[str], rows: Sequence[Row], table: Table
 
 def results_table(rows: Sequence[Row]) -> Table:
     recipes = grouped(rows, lambda row: row["recipe"])
-    shown = [row for recipe in recipes for row in (*recipe, *summary_rows(recipe))]
+    shown = [row for recipe in recipes for row in (*recipe, *grid_rows.summary_rows(recipe))]
     columns = {"Recipe": [r["recipe"] for r in shown], "Cell": [r["cell"] for r in shown]}
     for metric, title in TITLES.items():
         columns[title] = [_figure(row, metric) for row in shown]

@@ -1,6 +1,7 @@
-"""What W&B is told of a finished run and of a grid, and a saved workspace with panels for it."""
+"""Logging a finished run or grid to W&B, and a saved workspace with panels for what is logged."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,19 @@ from data_modules.errors import InputError
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.summary import RATES
 from lightning_fas.evaluation.tables import Table
-from lightning_fas.tracking.session import STEP, THROUGHPUT, WandbSettings, import_wandb
+from lightning_fas.tracking import session
+from lightning_fas.tracking.session import WandbSettings, import_wandb
 
 MAX_POINTS = 500
 BINS = 30
 
+LINE, BAR = "wandb/line/v0", "wandb/bar/v0"
 CHARTS = {
-    "test/roc": ("ROC", "wandb/line/v0", {"x": "attacks accepted", "y": "live accepted"}),
-    "test/det": (
-        "DET, in normal deviates",
-        "wandb/line/v0",
-        {"x": "attacks accepted", "y": "live rejected"},
-    ),
-    "test/live_scores": ("Live scores", "wandb/line/v0", {"x": "score", "y": "videos"}),
-    "test/attack_scores": ("Attack scores", "wandb/line/v0", {"x": "score", "y": "videos"}),
-    "test/errors": ("Errors by type", "wandb/bar/v0", {"label": "type", "value": "error rate"}),
+    "test/roc": ("ROC", LINE, {"x": "attacks accepted", "y": "live accepted"}),
+    "test/det": ("DET, in normal deviates", LINE, {"x": "attacks accepted", "y": "live rejected"}),
+    "test/live_scores": ("Live scores", LINE, {"x": "score", "y": "videos"}),
+    "test/attack_scores": ("Attack scores", LINE, {"x": "score", "y": "videos"}),
+    "test/errors": ("Errors by type", BAR, {"label": "type", "value": "error rate"}),
 }
 """Each chart's title, W&B preset and fields. W&B stores its data under `<key>_table`."""
 
@@ -46,8 +45,16 @@ def log_faces(run: Any, pictures: Sequence[tuple[np.ndarray, str]]) -> None:
     run.log({"test/mistakes": [image(pixels, caption=caption) for pixels, caption in pictures]})
 
 
-def log_table(run: Any, key: str, table: Table) -> None:
-    run.log({key: import_wandb().Table(list(table.header), list(map(list, table.rows)))})
+def mirror_tables(tables: Sequence[Table], settings: WandbSettings, folder: Path) -> None:
+    """Log a grid's tables as one more W&B run in the group of the grid's runs."""
+
+    def log_tables(run: Any) -> None:
+        for key, table in zip(("grid/table", "grid/differences"), tables, strict=False):
+            run.log({key: import_wandb().Table(list(table.header), list(map(list, table.rows)))})
+
+    labels = {"grid": settings.group, "recipe": "table"}
+    with session.open_session(settings, folder, f"{settings.group} table", "table", labels) as own:
+        own.attempt(log_tables)
 
 
 def _curves(test: Scores) -> dict[str, Any]:
@@ -78,7 +85,7 @@ CURVES = {
     "Dev loss": "dev/loss",
     "Dev EER": "dev/eer",
     "Dev AUC": "dev/auc",
-    "Samples a second": THROUGHPUT,
+    "Samples a second": session.THROUGHPUT,
 }
 """Patterns of keys, so that the panels fit any method."""
 METHODS_OWN = "^(?!train/|dev/|test/|trainer/|grid/)[^/]+/[^/]+$"
@@ -93,7 +100,7 @@ def build_workspace(entity: str, project: str) -> Any:
         raise InputError("The dashboard needs: pip install wandb-workspaces") from error
 
     def lines(title: str, pattern: str) -> Any:
-        return panels.LinePlot(title=title, x=STEP, metric_regex=pattern)
+        return panels.LinePlot(title=title, x=session.STEP, metric_regex=pattern)
 
     rates = ("hter", "target_eer", "auc", "acer")
     sections: dict[str, list[Any]] = {

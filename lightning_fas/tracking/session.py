@@ -1,4 +1,4 @@
-"""One W&B run and Lightning's logger for it. It may fail at any moment and harm no experiment."""
+"""One W&B run and Lightning's logger for it. A failure of W&B never stops an experiment."""
 
 import logging
 import os
