@@ -2,8 +2,8 @@
 
 import os
 
-# Each library reads these once, at import. Nothing phones home, and FFmpeg's complaints about a
-# file are replaced by our own, which name it.
+# Each library reads these once, at import. Nothing phones home, and OpenCV's complaints about a
+# video that it cannot write are replaced by our own.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
+import cv2
 import numpy as np
+import PIL
+import pillow_heif
 
 from data_modules.catalog.records import Box
 from data_modules.media.images import holds_image, read_image
-from data_modules.media.videos import Wanted, count_frames, decode
+from data_modules.media.videos import Wanted, decode, frame_times
 
 
 @dataclass
@@ -47,17 +51,23 @@ def clip_of(frames: Sequence[np.ndarray]) -> Clip:
     return Clip(len(frames), lambda wanted: ((i, f) for i, f in enumerate(frames) if wanted(i)))
 
 
+def decoder_versions() -> dict[str, str]:
+    """The version of each library that can change a frame's pixels."""
+    ffmpeg = {name: ".".join(map(str, parts)) for name, parts in av.library_versions.items()}
+    return ffmpeg | {module.__name__: module.__version__ for module in (av, PIL, pillow_heif, cv2)}
+
+
 def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:
     def frames(wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
         intact = 0
-        for index, frame in decode(path, wanted):
+        for index, frame in decode(path, times, wanted):
             intact += 1
             if frame is not None:
                 yield index, frame
         clip.length = min(clip.length, index + 1)
         if intact <= index:  # One damaged key frame takes with it those that depend on it.
-            clip.note = f"damaged; {intact} of {packets} frames could be decoded"
+            clip.note = f"damaged; {intact} of {len(times)} frames could be decoded"
 
-    packets = count_frames(path)
-    clip = Clip(packets, frames, boxes)
+    times = frame_times(path)
+    clip = Clip(len(times), frames, boxes)
     return clip

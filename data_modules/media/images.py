@@ -1,22 +1,24 @@
 """Reading and resizing still images."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.GifImagePlugin import GifImageFile
 from pillow_heif import register_heif_opener
 
 from data_modules.errors import UnreadableError
 from data_modules.media.containers import TRUNCATED, ends_in_zeros, is_truncated
 
 MAX_PIXELS = 80_000_000
-FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "HEIF")
-UNCOMPRESSED = ("BMP", "TIFF")
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "JPEG2000", "PPM")
+UNCOMPRESSED = ("BMP", "TIFF", "PPM")
 DAMAGE = (OSError, EOFError, RuntimeError, SyntaxError, ValueError)
 
 register_heif_opener()
@@ -25,13 +27,14 @@ cv2.setNumThreads(0)
 
 
 def holds_image(path: Path) -> bool:
-    """By its content, whatever its extension."""
-    with _image_errors(path):
-        try:
-            Image.open(path, formats=FORMATS).close()
-        except UnidentifiedImageError:
-            return False
-    return True
+    """By its content, whatever its extension. An animated GIF or a stream of JPEGs is a video."""
+    with _image_errors(path), suppress(UnidentifiedImageError), path.open("rb") as file:
+        image = Image.open(file, formats=FORMATS)
+        # A photo may be followed by its depth map or preview, but then it has a camera's tags.
+        if image.format == "JPEG" and not image.info.keys() & {"exif", "xmp"}:
+            return not re.search(rb"\xff\xd9\0*\xff\xd8\xff", file.read(2**24))
+        return not (isinstance(image, GifImageFile) and image.is_animated)
+    return False
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -41,9 +44,9 @@ def read_image(path: Path) -> np.ndarray:
         if stored.format not in UNCOMPRESSED and ends_in_zeros(path):
             _require_only_padding(path)
         image = ImageOps.exif_transpose(stored)
-        if image.mode in ("I", "F"):
+        if image.mode == "F" or (image.mode == "I" and stored.format != "PPM"):
             raise UnreadableError("32-bit pixels have no known range; save it with 8 or 16 bits")
-        if image.mode.startswith("I;16"):  # Pillow would clip these to 255, not scale them.
+        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 255, not scale them.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         image.info.pop("transparency", None)  # Ignored as alpha is, and without Pillow's warning.
         return np.array(image.convert("RGB"))
