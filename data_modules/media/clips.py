@@ -4,11 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
-import cv2
 import numpy as np
-import PIL
-import pillow_heif
 
 from data_modules.catalog.records import Box
 from data_modules.media.images import holds_image, read_image
@@ -49,12 +45,6 @@ def open_clip(files: Sequence[Path], boxes: Sequence[Box | None] = ()) -> Clip:
 def clip_of(frames: Sequence[np.ndarray]) -> Clip:
     """A clip of RGB frames that are already in memory."""
     return Clip(len(frames), lambda wanted: ((i, f) for i, f in enumerate(frames) if wanted(i)))
-
-
-def decoder_versions() -> dict[str, str]:
-    """The version of each library that can change a frame's pixels."""
-    ffmpeg = {name: ".".join(map(str, parts)) for name, parts in av.library_versions.items()}
-    return ffmpeg | {module.__name__: module.__version__ for module in (av, PIL, pillow_heif, cv2)}
 
 
 def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:

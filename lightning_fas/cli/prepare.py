@@ -22,16 +22,18 @@ from lightning_fas.training.workspace import new_data
 
 log = logging.getLogger(__name__)
 
+DEFAULT = "multi_branch"  # A recipe's name.
+
 
 def prepare(args: list[str]) -> None:
     parser = command_parser("prepare")
     parser.epilog = "Options of fit, such as --data.root, --data.sources and --model.*, apply."
     parser.add_argument("datasets", nargs="*", help="folders, or names under --data.root")
-    parser.add_argument("-c", "--config", action="append", default=[], help="default: multi_branch")
+    parser.add_argument("-c", "--config", action="append", default=[], help=f"default: {DEFAULT}")
     parser.add_argument("--also", action="append", default=[], help="a further recipe to serve")
     parser.add_argument("--crops_dir", type=Path, help="also write live crops here, for 3DDFA-V2")
     options, rest = parse_with_passthrough(parser, args)
-    overlays = config_arguments(options.config or ["multi_branch"])
+    overlays = config_arguments(options.config or [DEFAULT])
     configs = [parse_config([*overlays, *rest]), *(parse_config(["-c", r]) for r in options.also)]
     data, *others = (new_data(config.settings["data"]) for config in configs)
     datasets = [*map(data.catalog.open, options.datasets), *data.datasets]
@@ -40,7 +42,7 @@ def prepare(args: list[str]) -> None:
     for config, each in zip(configs, (data, *others), strict=True):
         each.set_inputs(build(AntiSpoofingModule, config.settings["model"]).inputs)
     if options.crops_dir and not data.inputs.depth:
-        raise InputError("--crops_dir is for a recipe with depth targets, such as multi_branch.")
+        raise InputError("--crops_dir is for a recipe with depth targets.")
     required = {
         record: [
             p for each in (data, *others) for p in each.products(record, not options.crops_dir)

@@ -10,7 +10,7 @@ from data_modules.storage.fingerprints import OUR_PACKAGES, code_hashes, source_
 from lightning_fas import __version__
 from lightning_fas.modules.building import class_paths
 
-CODE = "the code of "
+CODE, RELEASE = "the code of ", "the release"
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 INCIDENTAL = {
     # The datasets count by their content.
@@ -69,20 +69,19 @@ def code_identity(settings: Mapping[str, Any]) -> dict[str, str]:
     callbacks = class_paths(settings["trainer"]["callbacks"])
     model_package = settings["model"]["class_path"].partition(".")[0]  # It may be installed.
     hashes = code_hashes([*own, *callbacks], [model_package], _is_presentation)
-    return {CODE + module: digest for module, digest in hashes.items()}
+    return {RELEASE: __version__} | {CODE + module: digest for module, digest in hashes.items()}
 
 
 def _is_presentation(module: str) -> bool:
     return module.startswith("lightning_fas.") and module.rpartition(".")[2] in PRESENTATION
 
 
-def as_of_today(
-    stored: Mapping[str, Any], wanted: Mapping[str, Any], result: Mapping[str, Any] | None
-) -> dict[str, Any]:
-    """A run's `stored` identity. If an earlier release finished it, our code is no change."""
-    if result is None or result["versions"]["lightning-fas"] == __version__:
+def as_of_today(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """A finished run's `stored` identity. If an earlier release made it, our code is no change."""
+    if stored.get(RELEASE) == __version__:
         return dict(stored)
     today = {key: value for key, value in stored.items() if not key.startswith(CODE)}
+    today[RELEASE] = __version__
     for key in (key for key in wanted if key.startswith(CODE)):
         module = key.removeprefix(CODE)
         ours, file = module.partition(".")[0] in OUR_PACKAGES, source_file(module)

@@ -118,7 +118,7 @@ class Experiment:
         needed = [files.MODEL, files.DEV_SCORES, *([files.TEST_SCORES] if self.data.target else [])]
         result = result if all(map(folder.has, needed)) else None
         if stored is not None:
-            stored = as_of_today(stored, self.identity, result)
+            stored = as_of_today(stored, self.identity) if result else stored
             if differences(stored, self.identity) and (self.replace or not self._has_work()):
                 return None
         folder.refuse_other_work(stored, self.identity, RESTART)

@@ -3,7 +3,9 @@ import random
 import shutil
 from pathlib import Path
 
+import av
 import numpy as np
+import PIL
 import pytest
 
 from data_modules.cache import folder as cache_folder
@@ -191,3 +193,7 @@ def test_other_code_or_another_decoder_makes_new_entries(
     cli("cache", "--prune")
     assert len(list(cache.folder.rglob("*.npz"))) == 3
     assert not Preparation(Cache()).pending({records[0]: products})
+
+
+def test_the_key_names_the_decoders_versions():
+    assert {f"av {av.__version__}", f"pillow {PIL.__version__}"} < set(cache_folder._decoders())

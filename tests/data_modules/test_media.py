@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from data_modules.errors import UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.media import images, videos
-from data_modules.media.clips import decoder_versions, open_clip
+from data_modules.media.clips import open_clip
 from data_modules.media.images import read_image, resize
 from data_modules.media.products import extract
 from data_modules.segments import Segments
@@ -334,13 +334,6 @@ def test_forked_workers_decode_while_the_parent_is_decoding(tmp_path):
     )
     np.testing.assert_equal(list(loader), [clean] * 2)
     np.testing.assert_equal(dict(unfinished), {index: clean[index] for index in range(1, 24)})
-
-
-def test_decoder_versions_name_every_library():
-    versions = decoder_versions()
-    assert versions["av"] == av.__version__ and versions["cv2"] == cv2.__version__
-    assert versions["libswscale"].startswith(f"{av.library_versions['libswscale'][0]}.")
-    assert versions.keys() >= {"libavcodec", "libavformat", "PIL", "pillow_heif"}
 
 
 def test_content_decides_and_not_the_extension(tmp_path):

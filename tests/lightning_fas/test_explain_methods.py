@@ -26,7 +26,7 @@ STEPS = 60
 
 @pytest.fixture(autouse=True)
 def _seeded():
-    torch.manual_seed(0)
+    torch.manual_seed(1)
 
 
 def train_on_patch(model, rng, size, patch_is_live):

@@ -250,12 +250,13 @@ def new_trainer(stage=""):
 
 found = {}
 for name, model in {MODELS}.items():
-    data = AntiSpoofingData(["C", "I"], "seven.csv", ROOT, batch_size=8, epoch_steps=2, flip=0, rotation=0, jitter=0)
+    plain = dict(flip=0, rotation=0, jitter=0) if name == "frozen" else {}
+    data = AntiSpoofingData(["C", "I"], "seven.csv", ROOT, batch_size=8, epoch_steps=2, **plain)
     trainer = model.fit_stages(data, new_trainer) if name == "ensemble" else new_trainer()
     if name != "ensemble":
         trainer.fit(model, data)
     trainer.save_checkpoint(f"{name}.ckpt")
-    found[name] = trainer.predict(model, data), trainer.test(model, data, verbose=False), model.threshold
+    found[name] = trainer.predict(model, data), trainer.test(model, data), model.threshold
 auc = AUC()
 auc.update(torch.tensor([[3.0, 1], [0, 2]])[trainer.global_rank], torch.tensor([1, 0]))
 json.dump([found, float(auc.compute())], open(f"rank{trainer.global_rank}.json", "w"))
@@ -269,10 +270,11 @@ def test_two_processes_give_one_row_for_each_video(corpus):
     Path("seven.csv").write_text("\n".join(["path,label", *rows]))
     Path("adversarial.py").write_text(next(b for b in BLOCKS if "class DomainAdversarial" in b))
     frozen = {"backbone": MOBILENET, "pretrained": True, "pooling": "mean", "tuning": "frozen"}
+    stack = arguments("ensemble", alphas=[0, 1], base_models=["gru", "gru"])
     models = (
         f"'multi_branch': MultiBranch(**{arguments('multi_branch')}), 'own': DomainAdversarial(32),"
         f"'frozen': BackboneClassifier(**{arguments('recommended', **frozen, cached_copies=0)}),"
-        f"'ensemble': StackedEnsemble(**{arguments('ensemble', alphas=[0, 1], base_models=['gru'] * 2)})"
+        f"'ensemble': StackedEnsemble(**{stack})"
     )
     Path("ranks.py").write_text(RANKS.replace("MODELS", models).replace("ROOT", repr(str(corpus))))
     done = subprocess.run(
