@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,16 +22,10 @@ from data_modules.depth.folder import DepthFolder
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.inputs import Inputs
+from data_modules.loading import samplers
 from data_modules.loading.features import Extractor
-from data_modules.loading.loaders import CacheReader, FeatureReader, Reader, Samples, new_loader
-from data_modules.loading.samplers import (
-    BalancedSampler,
-    Draws,
-    VideoSampler,
-    draw_numbers,
-    every_item,
-    training_draws,
-)
+from data_modules.loading.loaders import CacheReader, Reader, Samples, new_loader
+from data_modules.loading.samplers import BalancedSampler, Draws, VideoSampler
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch
 
@@ -45,7 +40,8 @@ SPLITS_OF = {"fit": (TRAIN, DEV), "validate": (DEV,), "test": (TEST,), "predict"
 
 def without_classes(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Stored settings that are safe to use. Scoring needs no others: a model has its detector."""
-    return {name: value for name, value in settings.items() if name not in CLASS_SETTINGS}
+    plain = signature(AntiSpoofingData).parameters.keys() - CLASS_SETTINGS.keys()
+    return {name: value for name, value in settings.items() if name in plain}
 
 
 class AntiSpoofingData(LightningDataModule):
@@ -164,7 +160,7 @@ class AntiSpoofingData(LightningDataModule):
         catalog, target = self.catalog, self.target_name
         for name, source in zip(self.source_names, self.sources, strict=True):
             target = name if source is self.target else target
-        return {name: value for name, value in self.hparams.items() if name[0] != "_"} | {
+        return without_classes(self.hparams) | {
             "sources": [catalog.absolute(name) for name in self.source_names],
             "target": target and catalog.absolute(target),
             "root": catalog.root and str(catalog.root),
@@ -182,7 +178,7 @@ class AntiSpoofingData(LightningDataModule):
         """Take a model's inputs. In a Trainer, this happens by itself."""
         inputs = inputs.with_detector(self.detector)
         if (self.camera or self.detector) and not isinstance(inputs.product, FaceCrops):
-            raise InputError("data.camera and detector need face crops, which this model has not.")
+            raise InputError("data.camera and detector need a model that uses face crops.")
         if self.depth_folder and not inputs.depth:
             raise InputError("data.depth_dir is set, but this model uses no depth targets.")
         before = getattr(self, "inputs", inputs)
@@ -252,23 +248,19 @@ class AntiSpoofingData(LightningDataModule):
 
         def next_epoch() -> Any:
             epoch = range(self.batches_trained, self.batches_trained + steps)
-            numbers = draw_numbers(epoch, share, rank, ranks)
-            return training_draws(self.sampler, records, positions, numbers, self.seed)
+            numbers = samplers.draw_numbers(epoch, share, rank, ranks)
+            return samplers.training_draws(self.sampler, records, positions, numbers, self.seed)
 
         return self._loader(samples, Draws(next_epoch, steps * share))
 
     def val_dataloader(self) -> DataLoader[Any]:
-        self._prepare_for("validate")  # A checkpoint loaded since `setup` may bring its detector.
-        samples = self._samples(DEV)
-        return self._loader(samples, every_item(samples.positions, *self._ranks()))
+        return self._scoring_loader("validate")
 
     def test_dataloader(self) -> DataLoader[Any]:
-        self._prepare_for("test")
-        samples = self._samples(TEST)
-        return self._loader(samples, every_item(samples.positions, *self._ranks()))
+        return self._scoring_loader("test")
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        return self.test_dataloader()
+        return self._scoring_loader("predict")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
         training = self.trainer is not None and self.trainer.training
@@ -292,13 +284,18 @@ class AntiSpoofingData(LightningDataModule):
         read: Reader = CacheReader(self.cache, inputs.product)
         if inputs.encoders:
             copies = inputs.copies if training else 0
-            read = FeatureReader(self.extractor(self._device())(inputs.encoders, videos, copies))
+            read = self.extractor(self._device()).reader(inputs.encoders, videos, copies)
         elif training:
             read = CacheReader(
                 self.cache, inputs.product, inputs.depth, self.camera, self.depth_folder
             )
         sources = [source.name for source in self.sources]
         return Samples(videos, read, inputs.window, sources, training and inputs.two_views)
+
+    def _scoring_loader(self, stage: str) -> DataLoader[Any]:
+        self._prepare_for(stage)  # A checkpoint loaded since `setup` may have brought its detector.
+        samples = self._samples(*SPLITS_OF[stage])
+        return self._loader(samples, samplers.every_item(samples.positions, *self._ranks()))
 
     def _loader(self, samples: Samples, draws: Draws) -> DataLoader[Any]:
         share = math.ceil(self.batch_size / self._ranks()[1])

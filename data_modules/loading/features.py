@@ -4,15 +4,16 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
 from data_modules.cache.store import Cache, Video
-from data_modules.loading.loaders import CacheReader, Samples, new_loader
+from data_modules.loading.loaders import CacheReader, Reader, Samples, new_loader
 from data_modules.loading.samplers import Draw, Draws
-from data_modules.media.products import Entry, Product
+from data_modules.media.products import Entry, Item, Product
 from data_modules.numerics import full_precision, seeded
 from data_modules.progress import progress_bar
 from data_modules.storage.digests import digest_of
@@ -21,6 +22,7 @@ from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch, Views
 
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
+SETTINGS = (int, float, str, tuple, list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,34 +60,32 @@ class Extractor:
     known: dict[Features, dict[str, np.ndarray]]
     """The features so far, by each video's key."""
 
-    def __call__(
-        self, encoders: Sequence[Encoder], videos: Sequence[Video], copies: int = 0
-    ) -> dict[Video, np.ndarray]:
-        """Each video's (items, 1 + copies, K, D) features, with K over all encoders' pictures."""
-        sets = [self._all_copies(encoder, videos, copies) for encoder in encoders]
-        return {
-            video: np.concatenate([np.stack([c[video.key] for c in own], 1) for own in sets], 2)
-            for video in videos
-        }
+    def reader(self, encoders: Sequence[Encoder], videos: Sequence[Video], copies: int) -> Reader:
+        """Compute what is missing. An item's `features` are (K, D), over all encoders' pictures."""
+        sets = [[self._all(each, videos, copy) for each in encoders] for copy in range(copies + 1)]
 
-    def _all_copies(
-        self, encoder: Encoder, videos: Sequence[Video], copies: int
-    ) -> list[dict[str, np.ndarray]]:
-        network = _describe(encoder.network, encoder.views)
+        def read(video: Video, position: int, seed: int) -> Item:
+            chosen = sets[np.random.default_rng(seed).integers(len(sets))]
+            return {"features": np.concatenate([own[video.key][position] for own in chosen])}
+
+        return read
+
+    def _all(self, encoder: Encoder, videos: Sequence[Video], copy: int) -> dict[str, np.ndarray]:
         changes = digest_of(_describe(self.augmentation), self.camera, self.device.type)
-        keys = [Features(self.product, network, k, changes if k else "") for k in range(copies + 1)]
-        for key in keys:
-            known = self.known.setdefault(key, {})
-            missing = list({v.key: v for v in videos if v.key not in known}.values())
-            several = distributed.is_available() and distributed.is_initialized()
-            rank, ranks = (
-                (distributed.get_rank(), distributed.get_world_size()) if several else (0, 1)
-            )
-            shares = [self._find_or_compute(encoder, key, missing[rank::ranks])] * ranks
-            if several:
-                distributed.all_gather_object(shares, shares[0])
-            known.update(pair for share in shares for pair in share.items())
-        return [self.known[key] for key in keys]
+        network = _describe(encoder.network, encoder.views)
+        key = Features(self.product, network, copy, changes if copy else "")
+        known = self.known.setdefault(key, {})
+        missing = list({video.key: video for video in videos if video.key not in known}.values())
+        if not (distributed.is_available() and distributed.is_initialized()):
+            known.update(self._find_or_compute(encoder, key, missing))
+            return known
+        rank, ranks = distributed.get_rank(), distributed.get_world_size()
+        shares: list[Any] = [None] * ranks
+        distributed.all_gather_object(
+            shares, self._find_or_compute(encoder, key, missing[rank::ranks])
+        )
+        known.update(pair for share in shares for pair in share.items())
+        return known
 
     def _find_or_compute(
         self, encoder: Encoder, key: Features, videos: Sequence[Video]
@@ -137,10 +137,18 @@ def _encode(network: nn.Module, images: Tensor, size: int) -> np.ndarray:
 
 
 def _describe(*modules: nn.Module) -> str:
-    """A hash of the modules' layers, code and weights."""
-    digest = hashlib.sha256(repr(modules).encode())
+    """A hash of the modules' layers, settings, code and weights."""
+    layers = [layer for module in modules for layer in module.modules()]
+    settings = [
+        (name, value)
+        for layer in layers
+        for name, value in vars(layer).items()
+        if name not in ("training", "needs_weights")
+        and name[0] != "_"
+        and isinstance(value, SETTINGS)
+    ]
+    digest = hashlib.sha256(repr((modules, settings)).encode())
     for module in modules:
         for weight in module.state_dict().values():
             digest.update(weight.cpu().numpy().tobytes())
-    sources = {type(layer).__module__ for module in modules for layer in module.modules()}
-    return digest_of(digest.hexdigest(), code_hashes(sources))
+    return digest_of(digest.hexdigest(), code_hashes({type(layer).__module__ for layer in layers}))

@@ -1,6 +1,6 @@
 """Items to batches: read from the cache in a loader worker, or taken from memory."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ from data_modules.loading.samplers import Draw, Draws
 from data_modules.media.products import Item, Product
 from data_modules.transforms.augmentation import add_camera_effects
 from data_modules.transforms.views import Batch
+
+MOST_WORKERS = 8
 
 Reader = Callable[[Video, int, int], Item]
 """Takes a video, the position of an item in it, and a seed."""
@@ -39,21 +41,6 @@ class CacheReader:
             flat = np.zeros((self.depth.size, self.depth.size), np.float32)
             item |= {"depth": flat, "has_depth": np.array(True)}
         return item
-
-
-@dataclass(frozen=True)
-class FeatureReader:
-    """Reads features: the item's own, or by the seed those of one of its augmented copies."""
-
-    features: Mapping[Video, np.ndarray]
-    """Each video's (items, 1 + copies, K, D) features."""
-
-    def __call__(self, video: Video, position: int, seed: int) -> Item:
-        rows = self.features[video][position]
-        return {"features": rows[np.random.default_rng(seed).integers(len(rows))]}
-
-
-MOST_WORKERS = 8
 
 
 @dataclass

@@ -9,6 +9,7 @@ from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.calibration import Target, describe_calibration
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE, describe
 from lightning_fas.reporting.report import ensure_report
+from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.model_file import load_model, save_model
 from lightning_fas.training import experiment
 from lightning_fas.training.config import (
@@ -19,13 +20,7 @@ from lightning_fas.training.config import (
     parse_config,
 )
 from lightning_fas.training.ranks import connected
-from lightning_fas.training.testing import (
-    calibrate_on_data,
-    calibrate_on_dev,
-    check_destination,
-    score_dev,
-    score_target,
-)
+from lightning_fas.training.testing import Tester, check_destination
 from lightning_fas.training.trainers import is_main_process
 
 log = logging.getLogger(__name__)
@@ -49,9 +44,9 @@ def test(args: list[str], command: str = "test") -> None:
     data = data_settings(parser, args, model)
     name = f"test-{Path(data['target'] or '').name}" if command == "test" else command
     run_dir = Path(options["run_dir"] or Path(options["ckpt_path"]).parent / folder_name(name))
-    score = score_target if command == "test" else score_dev
     with connected(options["trainer"]):
-        result = score(model, run_dir.expanduser(), data, options["trainer"])
+        score = getattr(Tester(model, data, options["trainer"]), command)
+        result = score(RunFolder(run_dir.expanduser()))
     if is_main_process():
         print(describe(result), flush=True)
         log.info(f"The results are in {run_dir}.")
@@ -73,12 +68,11 @@ def calibrate(args: list[str]) -> None:
     target, out = _target(options), Path(options["out"]).expanduser()
     model = load_model(options["ckpt_path"], options["trust"])
     check_destination(out, Path(options["ckpt_path"]))
-    if options["data"]["target"] is not None:
-        calibrate_on_data(model, target, data_settings(parser, args, model), options["trainer"])
-    elif any(arg.startswith("--data.") for arg in args):
+    if options["data"]["target"] is None and any(arg.startswith("--data.") for arg in args):
         raise InputError("Name the new data with --data.target, or give no --data option.")
-    else:
-        calibrate_on_dev(model, target)
+    data = data_settings(parser, args, model) | {"target": options["data"]["target"]}
+    with connected(options["trainer"]):
+        Tester(model, data, options["trainer"]).calibrate(target)
     if is_main_process():
         save_model(model, out)
         record = model.training_record.training["calibration"]

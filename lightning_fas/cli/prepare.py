@@ -67,8 +67,8 @@ def _cache_features(data: AntiSpoofingData, records: list[Record], accelerator: 
         for backbone in backbones_of(encoder.network.to(memory_format=torch.channels_last)):
             backbone.load_pretrained()
     videos = data.preparation.prepare({record: [inputs.product] for record in records}).values()
-    extract = data.extractor(torch.device("cuda" if uses_cuda(accelerator) else "cpu"))
-    extract(inputs.encoders, [video for video in videos if video.count], inputs.copies)
+    extractor = data.extractor(torch.device("cuda" if uses_cuda(accelerator) else "cpu"))
+    extractor.reader(inputs.encoders, [video for video in videos if video.count], inputs.copies)
 
 
 def download(args: list[str]) -> None:

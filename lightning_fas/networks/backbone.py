@@ -133,9 +133,6 @@ class Backbone(nn.Module):
             maps = [each.permute(0, 3, 1, 2) for each in maps]
         return torch.cat([each.mean((2, 3)) for each in maps], dim=1) if self.pooling else maps[-1]
 
-    def extra_repr(self) -> str:
-        return f"{self.name}, stages={self.stages}, pooling={self.pooling}"
-
     def load_pretrained(self) -> None:
         """Does nothing once any weights were loaded, so that trained ones are never replaced."""
         if not self.needs_weights:

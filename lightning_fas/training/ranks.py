@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass, field
 from datetime import timedelta
 from subprocess import Popen, TimeoutExpired
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Trainer
@@ -40,7 +40,6 @@ def _group(timeout: timedelta) -> Any:
 
 @dataclass
 class _World:
-    local_rank: int
     children: list[Popen[bytes]]
     """The ranks that this one started, if no launcher did."""
     control_group: Any = field(default_factory=lambda: _group(FOREVER))
@@ -66,7 +65,7 @@ def connected(settings: Mapping[str, Any]) -> Iterator[None]:
         return
     _world = _world or _connect(trainer)
     try:
-        with _heartbeat(_world):
+        with _heartbeat(_world.heartbeat_group):
             try:
                 yield
             except (InputError, OSError) as error:
@@ -75,7 +74,13 @@ def connected(settings: Mapping[str, Any]) -> Iterator[None]:
                 raise
             gather(None)  # The main rank may have more to do, and must not be left behind.
     except BaseException as error:
-        _leave(_world, error)
+        if error is not _world.shared_error:
+            _end(_world.children)
+        elif trainer.local_rank:  # One message on each node is enough.
+            logging.disable(logging.ERROR)
+        if isinstance(error, RuntimeError) and "gloo" in str(error).lower():
+            raise InputError(LOST) from error
+        raise
 
 
 def on_main(action: Callable[[], T]) -> T:
@@ -105,8 +110,12 @@ def held_by_main(lock: AbstractContextManager[None]) -> Iterator[None]:
 def in_lockstep() -> Iterator[None]:
     """For a Trainer's work, which starts once all have come, as its collectives time out."""
     gather(None)
-    with _noting_failure(), quiet_lightning():
-        yield
+    try:
+        with quiet_lightning():
+            yield
+    except Exception as error:
+        is_shared(error)  # Asked at once, as the main rank may take longer than GRACE to unwind.
+        raise
 
 
 def require_same(value: object, what: str) -> None:
@@ -146,16 +155,6 @@ def is_shared(error: BaseException) -> bool:
     return True
 
 
-@contextmanager
-def _noting_failure() -> Iterator[None]:
-    """Ask the others at once, as the main rank may take longer than `GRACE` to unwind."""
-    try:
-        yield
-    except Exception as error:
-        is_shared(error)
-        raise
-
-
 def _check_launch(trainer: Trainer) -> None:
     """Lightning would wait for ranks that never come, or let each process train alone."""
     if _world and trainer.world_size != world_size():
@@ -182,7 +181,7 @@ def _connect(trainer: Trainer) -> _World:
     try:
         with quiet_lightning():
             strategy.launcher.launch(strategy.setup_environment)
-        world = _World(trainer.local_rank, list(strategy.launcher.procs))
+        world = _World(list(strategy.launcher.procs))
     except (ValueError, RuntimeError) as error:
         _end(strategy.launcher.procs)
         raise InputError(f"The ranks cannot connect: {error}") from error
@@ -198,7 +197,7 @@ def _connect(trainer: Trainer) -> _World:
 
 
 @contextmanager
-def _heartbeat(world: _World) -> Iterator[None]:
+def _heartbeat(group: Any) -> Iterator[None]:
     """End this process if it stays in the block, perhaps stuck, after another rank has left."""
     leaving = threading.Event()
 
@@ -206,9 +205,7 @@ def _heartbeat(world: _World) -> Iterator[None]:
         anyone = torch.zeros(1)
         with suppress(RuntimeError):  # A rank was killed.
             while not anyone:
-                distributed.all_reduce(
-                    anyone.fill_(leaving.wait(0.25)), group=world.heartbeat_group
-                )
+                distributed.all_reduce(anyone.fill_(leaving.wait(0.25)), group=group)
         if not leaving.wait(2 * GRACE.total_seconds()):
             log.error(LOST)
             os._exit(1)
@@ -230,13 +227,3 @@ def _end(children: list[Popen[bytes]]) -> None:
             child.wait(3)
         child.kill()  # One that is inside a collective hears no other signal.
         child.wait()
-
-
-def _leave(world: _World, error: BaseException) -> NoReturn:
-    if error is not world.shared_error:
-        _end(world.children)
-    elif world.local_rank:  # One message on each node is enough.
-        logging.disable(logging.ERROR)
-    if isinstance(error, RuntimeError) and "gloo" in str(error).lower():
-        raise InputError(LOST) from error
-    raise error

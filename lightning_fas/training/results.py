@@ -31,14 +31,8 @@ from lightning_fas.evaluation.summary import to_json, warn_of_doubts
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.checkpoint import NO_SCORES
 from lightning_fas.modules.gathering import VideoScores
-from lightning_fas.runs.folder import (
-    DEV_SCORES,
-    EMBEDDINGS,
-    FORMAT_VERSION,
-    RESULT,
-    TEST_SCORES,
-    RunFolder,
-)
+from lightning_fas.runs import folder as files
+from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.identity import videos_identity
 from lightning_fas.training.ranks import gather, in_lockstep, require_same
 from lightning_fas.training.trainers import is_main_process, scoring_trainer
@@ -46,6 +40,7 @@ from lightning_fas.training.trainers import is_main_process, scoring_trainer
 log = logging.getLogger(__name__)
 
 MOST_EMBEDDED = 300
+PACKAGES = ("torch", "pytorch-lightning", "timm", "kornia", "numpy", "pillow", "av")
 
 
 def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> None:
@@ -67,7 +62,7 @@ def score_split(
     scorer = scoring_trainer(trainer, f"Scoring {split}", sample)
     with in_lockstep():
         (scorer.validate if split == DEV else scorer.test)(model, data, verbose=False)
-    sample.save(folder.path / EMBEDDINGS[split])
+    sample.save(folder.path / files.EMBEDDINGS[split])
     return model.video_scores[split]
 
 
@@ -121,9 +116,6 @@ class EmbeddingSample(Callback):
                 )
 
 
-PACKAGES = ("torch", "pytorch-lightning", "timm", "kornia", "numpy", "pillow", "av")
-
-
 def unusable(videos: Mapping[str, Sequence[Video]]) -> list[dict[str, str]]:
     return [
         {
@@ -159,7 +151,7 @@ def score_and_record(
     }
     result = {
         **summarise(record.dev[""], scores[""], model.threshold),
-        "format_version": FORMAT_VERSION,
+        "format_version": files.FORMAT_VERSION,
         "target": data.target and data.target.name,
         "scored_split": split,
         "scored_videos": videos_identity(videos) if videos else None,
@@ -178,9 +170,9 @@ def score_and_record(
     warn_of_doubts(record.dev[""], scores[""])
     if is_main_process():
         if scored:
-            name = DEV_SCORES if split == DEV else TEST_SCORES
+            name = files.DEV_SCORES if split == DEV else files.TEST_SCORES
             scored.score_file(simulated).write(folder.path / name)
-        write_text(folder.path / RESULT, to_json(result))
+        write_text(folder.path / files.RESULT, to_json(result))
     return json.loads(to_json(result))
 
 

@@ -13,11 +13,13 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from pytorch_lightning.callbacks import LambdaCallback
 
 from data_modules.cache import preparation
 from data_modules.cache.preparation import needed_bytes
 from data_modules.cache.store import Cache
 from data_modules.catalog import Catalog
+from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.loading.loaders import CacheReader
@@ -27,7 +29,9 @@ from lightning_fas import console
 from lightning_fas.modules import MultiBranch
 from lightning_fas.modules.ensemble.stages import SequenceStage
 from lightning_fas.training.stages import load_tensors
+from lightning_fas.training.trainers import scoring_trainer
 from tests.lightning_fas.processes import Command, signal_before_writing, stop_at
+from tests.lightning_fas.test_trainer import new_model, new_trainer
 
 
 def assert_same_results(folder, other):
@@ -258,3 +262,12 @@ def test_a_failed_embedding_costs_no_result(cli, fit_args, runs, tmp_path, monke
 def test_embeddings_are_for_the_owner_alone(runs):
     files = list(runs["ensemble"].glob("embeddings-*.npz"))
     assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 2
+
+
+def test_lightnings_own_handler_would_lose_a_sigterm_in_the_last_batch(corpus):
+    last = LambdaCallback(on_test_end=lambda *_: signal.raise_signal(signal.SIGTERM))
+    model = new_model()
+    model.threshold, data = 0.0, AntiSpoofingData(target="M", root=corpus)
+    new_trainer(last).test(model, data)  # The signal came, and the process lives on.
+    ours = scoring_trainer({"accelerator": "cpu"}, "", last)
+    assert console.run(lambda: ours.test(model, data)) == 143

@@ -16,6 +16,7 @@ from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.inputs import Inputs
+from data_modules.loading.features import Encoder
 from data_modules.loading.samplers import VideoSampler
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Views, normalise
@@ -231,3 +232,27 @@ def test_lightnings_sync_batch_norm_would_drop_timms_activations():
     StrategySettings().setup(trainer, Clips(), "fit")
     assert isinstance(trainer.strategy._layer_sync, TimmSyncBatchNorm)
     assert not torch.allclose(theirs.apply(backbone).eval()(image), before, atol=0)
+
+
+class Gain(nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, pictures):
+        return self.gain * pictures
+
+
+def test_cached_copies_follow_the_settings_of_a_users_transform(corpus):
+    encoder = Encoder(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), Views(), published=True)
+
+    def brightnesses(gain):
+        data = AntiSpoofingData(["C"], None, corpus, augmentation=Augmentation([Gain(gain)]))
+        data.set_inputs(Inputs(FaceCrops(16, frames=4), Views(), encoders=(encoder,), copies=1))
+        data.setup("fit")
+        video = data.usable("train")[0]
+        read = data.extractor(torch.device("cpu")).reader([encoder], [video], copies=1)
+        return sorted({float(read(video, 0, seed)["features"].mean()) for seed in range(9)})
+
+    (dark, plain), (darker, same) = brightnesses(0.5), brightnesses(0.1)
+    assert darker < dark < plain == same
