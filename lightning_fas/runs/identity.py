@@ -12,6 +12,7 @@ from lightning_fas.modules.building import class_paths
 
 CODE, RELEASE = "the code of ", "the release"
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
+NO_SETTINGS = ("wandb", "run_dir", "restart", "init_from")  # The last counts by its content.
 INCIDENTAL = {
     # The datasets count by their content.
     "data": ("sources", "target", "root", "target_split", "depth_dir", "num_workers"),
@@ -36,7 +37,7 @@ PRESENTATION = ("explanations", "probes", "summary", "score_files", "leaks")
 
 def settings_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that matter, by their dotted names."""
-    kept = {key: value for key, value in settings.items() if key not in ("wandb", "init_from")}
+    kept = {key: value for key, value in settings.items() if key not in NO_SETTINGS}
     for section, names in INCIDENTAL.items():
         kept[section] = {key: v for key, v in settings[section].items() if key not in names}
     return dict(_flatten(kept))
