@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data_modules.demo.fields import Size, bump, grid, wander
+from data_modules.transforms.fields import Size, bump, grid, wander
 
 MARGIN = 12  # Pixels of scene beyond each side of the frame, for the camera to shake into.
 GAIN_UNIT = 128  # Lighting is kept as uint8, in which this value leaves a pixel as it is.

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data_modules.demo.fields import Size, bump, grid, homography, mottle, wander
+from data_modules.transforms.fields import Size, bump, grid, homography, mottle, wander
 
 # The Beta distribution of how strongly a medium marks its picture, from 0 to 1. Most attacks are
 # plain to see; the faint few keep error rates above zero.

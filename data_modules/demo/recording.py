@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from data_modules.demo.camera import CAMERAS, Camera, film
-from data_modules.demo.fields import generator
 from data_modules.demo.plan import Take
 from data_modules.demo.recapture import as_print, as_replay
 from data_modules.demo.scene import Portrait, build_scene, load_portraits, perform
@@ -17,6 +16,7 @@ from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import open_clip
 from data_modules.progress import progress_bar
 from data_modules.storage.files import atomic
+from data_modules.transforms.fields import generator
 
 LENGTHS = (80, 100)
 CODECS = {".avi": "MJPG", ".mov": "jpeg", ".mp4": "mp4v"}

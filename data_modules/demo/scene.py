@@ -13,7 +13,7 @@ from numpy.random import Generator
 from PIL import Image
 from skimage import data
 
-from data_modules.demo.fields import Size, bump, grid, mottle, wander
+from data_modules.transforms.fields import Size, bump, grid, mottle, wander
 
 FACE_HEIGHT = 100
 

@@ -122,11 +122,11 @@ def _open(path: Path) -> Iterator[Stream]:
         # FFmpeg gets no name and no protocol, so a playlist cannot make it open a file or URL.
         file.name, options = "", {"protocol_whitelist": "none"}
         try:
-            with av.open(file, container_options=options, metadata_errors="ignore") as container:
+            with av.open(file, container_options=options) as container:
                 stream: Stream = container.streams.best("video")
                 if not stream or not stream.codec_context:
                     raise UnreadableError(UNKNOWN)
-                check_size(stream.width, stream.height)
+                check_size(stream.codec_context.width, stream.codec_context.height)
                 yield stream
         except (av.FFmpegError, OSError) as error:
             raise UnreadableError(TRUNCATED if ends_in_zeros(path) else UNKNOWN) from error
