@@ -1,10 +1,14 @@
-# CLIP ViT-B/16, fully tuned at 1e-6 on crops with a 30% margin: the model's defaults. For a GPU.
+# Linear heads on frozen CLIP ViT-B/16: the most accurate recipe that we have measured.
 model:
-  class_path: lightning_fas.modules.BackboneClassifier
+  class_path: lightning_fas.modules.LinearProbe
   init_args:
-    patience: 10
+    backbone: vit_base_patch16_clip_quickgelu_224.openai
+    layers: [8, 9, 10]
 data:
-  batch_size: 24
-  epoch_steps: 100
+  batch_size: 128
+  epoch_steps: 300
+  flip: 0
+  rotation: 0
+  jitter: 0
 trainer:
-  max_steps: 4000
+  max_steps: 300

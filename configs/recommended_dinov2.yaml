@@ -1,4 +1,4 @@
-# The recommended recipe on DINOv2 ViT-B/14, whose weights are under the Apache licence.
+# The flip_v recipe on DINOv2 ViT-B/14, whose weights are under the Apache licence.
 model:
   class_path: lightning_fas.modules.BackboneClassifier
   init_args:

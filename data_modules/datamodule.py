@@ -213,8 +213,10 @@ class AntiSpoofingData(LightningDataModule):
 
     def usable(self, split: str) -> list[Video]:
         """The videos that the split's loader serves. A batch's `video` is a place in this list."""
-        subset = self.subset if split == TRAIN else None
-        return [v for v in self.videos[split] if v.count and (subset is None or v.record in subset)]
+        videos, subset = self.videos[split], self.subset if split == TRAIN else None
+        if split == TRAIN and self.inputs.trains_on_dev:
+            videos = [*videos, *self.videos[DEV]]
+        return [v for v in videos if v.count and (subset is None or v.record in subset)]
 
     def extractor(self, device: torch.device) -> Extractor:
         changes = (self.augmentation, self.camera)
@@ -283,8 +285,8 @@ class AntiSpoofingData(LightningDataModule):
         inputs, videos, training = self.inputs, self.usable(split), split == TRAIN
         read: Reader = CacheReader(self.cache, inputs.product)
         if inputs.encoders:
-            copies = inputs.copies if training else 0
-            read = self.extractor(self._device()).reader(inputs.encoders, videos, copies)
+            copies = (inputs.copies, inputs.simulations) if training else (0, ())
+            read = self.extractor(self._device()).reader(inputs.encoders, videos, *copies)
         elif training:
             read = CacheReader(
                 self.cache, inputs.product, inputs.depth, self.camera, self.depth_folder

@@ -9,6 +9,7 @@ from data_modules.depth import DepthMaps
 from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.loading.features import Encoder
 from data_modules.media.products import Product
+from data_modules.transforms.simulation import Simulation
 from data_modules.transforms.views import Views
 
 
@@ -28,6 +29,10 @@ class Inputs:
     """Frozen networks. A Trainer's batches then hold their `features`, (B, K, D), and no views."""
     copies: int = 0
     """Augmented copies of each training item to compute the features of."""
+    simulations: tuple[Simulation, ...] = ()
+    """Simulated copies to compute them of. A training batch holds one of each kind."""
+    trains_on_dev: bool = False
+    """Dev videos are served for training too. The model must score them by what never saw them."""
     two_views: bool = False
     """A training batch holds its B samples and then the same again, augmented differently."""
 

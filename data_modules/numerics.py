@@ -37,3 +37,11 @@ def full_precision(device: torch.device) -> Iterator[None]:
     finally:
         for backend in allowed:
             backend.allow_tf32 = True
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has it. Elsewhere it is emulated, and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return device.type == "cpu" and native

@@ -1,6 +1,7 @@
 """Face crops: a few frames of one person, spread over a video."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,19 +9,32 @@ import numpy as np
 from data_modules.catalog.records import Box, RelativeBox, Track
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces.detection import MTCNN, FaceDetector
+from data_modules.faces.quality import Quality
 from data_modules.media.clips import Clip
 from data_modules.media.images import resize
-from data_modules.media.products import Collector, Entry, Item, extract
+from data_modules.media.products import Collector, Entry, Item, extract, join_notes
+
+Window = tuple[int, int, int, int]
+"""A part of a frame: left, top, width and height."""
 
 MAX_SEARCHES = 300
 """Frames searched in a video without a face, which bounds the time that a long one takes."""
 
 
 @dataclass(frozen=True)
+class Faces(Entry):
+    """The items of the largest person, and in `others` those of everyone else."""
+
+    others: Sequence[list[Item]] = ()
+
+
+@dataclass(frozen=True)
 class FaceCrops:
-    """Items hold `crop` (size, size, 3) uint8, and its `frame` index and face `box`.
+    """Items hold `crop` (size, size, 3) uint8, and its `frame` index, face `box` and `quality`.
 
     With further margins in `context`, they also hold those crops: `context` (K, size, size, 3).
+    `crop_boxes` (1 + K, 4) is the face's box in each crop, and `crowded` says that the video shows
+    other faces too. `exact` is explained at `crop_window`.
     """
 
     size: int = 256
@@ -28,6 +42,7 @@ class FaceCrops:
     frames: int = 8
     context: tuple[float, ...] = ()
     detector: FaceDetector = field(default=MTCNN(), repr=False)
+    exact: bool = False
 
     def __post_init__(self) -> None:
         if self.size < 16 or min((self.margin, *self.context)) < 0 or self.frames < 1:
@@ -44,24 +59,52 @@ class FaceCrops:
 
     def item(self, index: int, frame: np.ndarray, box: Box) -> Item:
         box = _in_pixels(box, frame)
-        crop, *wider = (crop_face(frame, box, m, self.size) for m in (self.margin, *self.context))
-        item = {"crop": crop, "frame": np.array(index), "box": np.array(box, np.float32)}
+        margins = (self.margin, *self.context)
+        windows = [crop_window(frame, box, margin, self.exact) for margin in margins]
+        crop, *wider = (resize(_cut(frame, window), self.size, self.size) for window in windows)
+        face = _cut(frame, crop_window(frame, box, 0, exact=True))
+        item = {
+            "crop": crop,
+            "frame": np.array(index),
+            "box": np.array(box, np.float32),
+            "crop_boxes": np.array([self.size * _within(box, w) for w in windows], np.float32),
+            "quality": np.array(Quality.of(frame, face), np.float32),
+            "crowded": np.array(False),
+        }
         return item | ({"context": np.stack(wider)} if wider else {})
 
 
-def crop_face(frame: np.ndarray, box: Box, margin: float, size: int) -> np.ndarray:
+def crop_window(frame: np.ndarray, box: Box, margin: float, exact: bool = False) -> Window:
     """The square around `box`, `margin` larger, slid and if need be cut to fit the frame.
 
-    Padding would invent pixels, and tell a model how near the edge the face was.
+    Padding would invent pixels, and tell a model how near the edge the face was. A cut square is
+    squeezed when it is resized, which tells it the frame's shape. With `exact`, such a square
+    shrinks instead, and a margin of zero gives the box itself, which any cropping of the picture
+    leaves the same.
     """
     x, y, width, height = _in_pixels(box, frame)
     rows, columns = frame.shape[:2]
     if not _overlaps(box, frame):
         raise UnreadableError(f"the face box {box} is outside the {columns}×{rows} frame")
+    if exact and not margin:
+        left, top = max(0, math.floor(x)), max(0, math.floor(y))
+        right, bottom = min(columns, math.ceil(x + width)), min(rows, math.ceil(y + height))
+        return left, top, right - left, bottom - top
     side = max(1, round(max(width, height) * (1 + margin)))
+    side = min(side, rows, columns) if exact else side
     left = max(0, min(round(x + (width - side) / 2), columns - side))
     top = max(0, min(round(y + (height - side) / 2), rows - side))
-    return resize(frame[top : top + side, left : left + side], size, size)
+    return left, top, min(side, columns), min(side, rows)
+
+
+def _cut(frame: np.ndarray, window: Window) -> np.ndarray:
+    left, top, width, height = window
+    return frame[top : top + height, left : left + width]
+
+
+def _within(box: Box, window: Window) -> np.ndarray:
+    """`box` in fractions of `window`."""
+    return (np.array(box) - (*window[:2], 0, 0)) / np.tile(window[2:], 2)
 
 
 def _in_pixels(box: Box, frame: np.ndarray) -> Box:
@@ -111,11 +154,13 @@ class FaceCollector:
         self.detections: list[list[Item]] = []
         self.next_index = 0
         self.next_thorough = 0
+        self.searched = 0
 
     def wants(self, index: int) -> bool:
         return index >= self.next_index and len(self.detections) < self.settings.frames
 
     def add(self, index: int, frame: np.ndarray) -> None:
+        self.searched += 1
         given = self.clip.box(index)
         boxes = [given] if given else self._detect(index, frame)
         if not boxes:
@@ -127,10 +172,14 @@ class FaceCollector:
         self.next_thorough = 0
 
     def finish(self) -> Entry:
-        most = max(map(len, self.detections), default=0)
+        found, most = len(self.detections), max(map(len, self.detections), default=0)
+        few = 0 < 2 * found < min(self.settings.frames, self.clip.length)
+        note = f"a face was found in only {found} of {self.searched} frames" if few else ""
         if most <= 1:
-            return Entry([faces[0] for faces in self.detections])
-        return Entry(_largest_person(self.detections), f"{most} faces; scored the largest")
+            return Entry([faces[0] for faces in self.detections], note)
+        largest, *others = _people(self.detections)
+        items = [item | {"crowded": np.array(True)} for item in largest]
+        return Faces(items, join_notes(f"{most} faces; scored the largest", note), others)
 
     def _detect(self, index: int, frame: np.ndarray) -> list[Box]:
         thorough = index >= self.next_thorough
@@ -139,8 +188,8 @@ class FaceCollector:
         return self.settings.detector(frame, thorough)
 
 
-def _largest_person(detections: list[list[Item]]) -> list[Item]:
-    """Link faces from frame to frame, nearest first, and keep whoever fills the most area."""
+def _people(detections: list[list[Item]]) -> list[list[Item]]:
+    """Link faces from frame to frame, nearest first. Whoever fills the most area comes first."""
     tracks: list[list[Item]] = []
     for faces in detections:
         pairs = sorted(
@@ -154,7 +203,7 @@ def _largest_person(detections: list[list[Item]]) -> list[Item]:
                 linked[f] = t
                 tracks[t].append(faces[f])
         tracks += [[face] for f, face in enumerate(faces) if f not in linked]
-    return max(tracks, key=lambda track: sum(face["box"][2:].prod() for face in track))
+    return sorted(tracks, key=lambda track: -sum(face["box"][2:].prod() for face in track))
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """A frozen network's features of each item, computed once, so that training need not run it."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,11 +15,12 @@ from data_modules.cache.store import Cache, Video
 from data_modules.loading.loaders import CacheReader, Reader, Samples, new_loader
 from data_modules.loading.samplers import Draw, Draws
 from data_modules.media.products import Entry, Item, Product
-from data_modules.numerics import full_precision, seeded
+from data_modules.numerics import full_precision, has_bfloat16, seeded
 from data_modules.progress import progress_bar
 from data_modules.storage.digests import digest_of
 from data_modules.storage.fingerprints import code_hashes
 from data_modules.transforms.augmentation import Augmentation
+from data_modules.transforms.simulation import Simulation
 from data_modules.transforms.views import Batch, Views
 
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
@@ -42,8 +44,8 @@ class Features:
     product: Product
     network: str
     """The hash of the network's layers, code and weights."""
-    copy: int = 0
-    """Counts the augmented copies from 1."""
+    copy: int | Simulation = 0
+    """The number of an augmented copy, from 1, or a simulated one."""
     augmentation: str = ""
 
 
@@ -60,19 +62,41 @@ class Extractor:
     known: dict[Features, dict[str, np.ndarray]]
     """The features so far, by each video's key."""
 
-    def reader(self, encoders: Sequence[Encoder], videos: Sequence[Video], copies: int) -> Reader:
-        """Compute what is missing. An item's `features` are (K, D), over all encoders' pictures."""
-        sets = [[self._all(each, videos, copy) for each in encoders] for copy in range(copies + 1)]
+    def reader(
+        self,
+        encoders: Sequence[Encoder],
+        videos: Sequence[Video],
+        copies: int = 0,
+        simulations: Sequence[Simulation] = (),
+    ) -> Reader:
+        """Compute what is missing. An item's `features` are (K, D), over all encoders' pictures.
+
+        A simulated copy's are `camera_features` or `attack_features`, and zero where it has none.
+        """
+        networks = {encoder: _describe(encoder.network, encoder.views) for encoder in encoders}
+        choices = defaultdict(list)
+        wanted: list[int | Simulation] = [*range(copies + 1), *simulations]
+        for copy in wanted:
+            name = "features" if isinstance(copy, int) else f"{copy.kind}_features"
+            own = [v for v in videos if isinstance(copy, int) or copy.applies_to(v.record)]
+            choices[name].append([self._all(*each, own, copy) for each in networks.items()])
 
         def read(video: Video, position: int, seed: int) -> Item:
-            chosen = sets[np.random.default_rng(seed).integers(len(sets))]
-            return {"features": np.concatenate([own[video.key][position] for own in chosen])}
+            item: Item = {}
+            random = np.random.default_rng(seed)
+            for name, sets in choices.items():
+                rows = [own.get(video.key) for own in sets[random.integers(len(sets))]]
+                found = [each[position] for each in rows if each is not None]
+                item[name] = np.concatenate(found) if found else np.zeros_like(item["features"])
+            return item
 
         return read
 
-    def _all(self, encoder: Encoder, videos: Sequence[Video], copy: int) -> dict[str, np.ndarray]:
-        changes = digest_of(_describe(self.augmentation), self.camera, self.device.type)
-        network = _describe(encoder.network, encoder.views)
+    def _all(
+        self, encoder: Encoder, network: str, videos: Sequence[Video], copy: int | Simulation
+    ) -> dict[str, np.ndarray]:
+        augmentation = (_describe(self.augmentation), self.camera) if isinstance(copy, int) else ()
+        changes = digest_of(augmentation, self.device.type, has_bfloat16(self.device))
         key = Features(self.product, network, copy, changes if copy else "")
         known = self.known.setdefault(key, {})
         missing = list({video.key: video for video in videos if video.key not in known}.values())
@@ -102,22 +126,31 @@ class Extractor:
                 bar.update()
         return found
 
-    def _rows(self, encoder: Encoder, videos: Sequence[Video], copy: int) -> Iterator[np.ndarray]:
-        """The (K, D) features of each item in turn."""
+    def _rows(
+        self, encoder: Encoder, videos: Sequence[Video], copy: int | Simulation
+    ) -> Iterator[np.ndarray]:
+        """The (K, D) features of each item in turn. Copies are never scored, so may be rounded."""
         draws = [
-            Draw(index, position, int(digest_of(video.key, position, copy)[:7], 16))
+            Draw(index, position, int(digest_of(video.key, position, repr(copy))[:7], 16))
             for index, video in enumerate(videos)
             for position in range(video.count)
         ]
-        reader = CacheReader(self.cache, self.product, camera=self.camera if copy else 0)
+        simulation = copy if isinstance(copy, Simulation) else None
+        augmented, rounded = bool(copy) and not simulation, bool(copy) and has_bfloat16(self.device)
+        reader = CacheReader(
+            self.cache, self.product, camera=self.camera * augmented, simulation=simulation
+        )
         size, seeds = BATCH_SIZES.get(self.device.type, 16), (draw.seed for draw in draws)
         samples, order = Samples(videos, reader), Draws(draws.copy, len(draws))
         network, views = encoder.network.to(self.device).eval(), encoder.views.to(self.device)
         for batch in new_loader(samples, order, size, self.workers, self.device):
             batch = {name: values.to(self.device) for name, values in batch.items()}
             with torch.no_grad(), full_precision(self.device):
-                images = self._augmented(views, batch, seeds) if copy else views(batch)["image"]
-                rows = _encode(network, images, size)
+                images = (
+                    self._augmented(views, batch, seeds) if augmented else views(batch)["image"]
+                )
+                with torch.autocast(self.device.type, torch.bfloat16, rounded):
+                    rows = _encode(network, images, size)
             yield from rows
 
     def _augmented(self, views: Views, batch: Batch, seeds: Iterator[int]) -> Tensor:
@@ -133,7 +166,7 @@ def _encode(network: nn.Module, images: Tensor, size: int) -> np.ndarray:
     """(B, K, 3, H, W) -> (B, K, D). Every batch is padded to `size`, as rounding depends on it."""
     padded = torch.cat([images, images.new_zeros(size - len(images), *images.shape[1:])])
     features = network(padded.flatten(0, -4))
-    return features.reshape(size, -1, features.shape[-1])[: len(images)].cpu().numpy()
+    return features.reshape(size, -1, features.shape[-1])[: len(images)].float().cpu().numpy()
 
 
 def _describe(*modules: nn.Module) -> str:
@@ -150,5 +183,5 @@ def _describe(*modules: nn.Module) -> str:
     digest = hashlib.sha256(repr((modules, settings)).encode())
     for module in modules:
         for weight in module.state_dict().values():
-            digest.update(weight.cpu().numpy().tobytes())
+            digest.update(weight.cpu().contiguous().numpy())
     return digest_of(digest.hexdigest(), code_hashes({type(layer).__module__ for layer in layers}))

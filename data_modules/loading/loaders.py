@@ -15,6 +15,7 @@ from data_modules.depth.maps import DepthMaps
 from data_modules.loading.samplers import Draw, Draws
 from data_modules.media.products import Item, Product
 from data_modules.transforms.augmentation import add_camera_effects
+from data_modules.transforms.simulation import Simulation
 from data_modules.transforms.views import Batch
 
 MOST_WORKERS = 8
@@ -32,9 +33,12 @@ class CacheReader:
     depth: DepthMaps | None = None
     camera: float = 0.0
     depth_folder: DepthFolder | None = None
+    simulation: Simulation | None = None
 
     def __call__(self, video: Video, position: int, seed: int) -> Item:
         item = add_camera_effects(self.cache.read(video, self.product, position), self.camera, seed)
+        if self.simulation:
+            item = self.simulation(item, seed)
         if self.depth and video.record.is_live:
             item |= (self.depth_folder or self.cache).read(video, self.depth, position)
         elif self.depth:

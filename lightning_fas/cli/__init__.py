@@ -17,6 +17,7 @@ COMMANDS = {
     "validate": "Score a trained model's dev set",
     "predict": "Decide whether images and videos are live",
     "calibrate": "Set a model's threshold for a target APCER or BPCER",
+    "robustness": "Count a model's errors on dark, tinted, blurred, noisy and distant pictures",
     "export": "Write a model as one ONNX file",
     "protocol": "Run a grid of experiments and write its table",
     "evaluate": "Compute the metrics from anyone's score files",

@@ -68,7 +68,8 @@ def _cache_features(data: AntiSpoofingData, records: list[Record], accelerator: 
             backbone.load_pretrained()
     videos = data.preparation.prepare({record: [inputs.product] for record in records}).values()
     extractor = data.extractor(torch.device("cuda" if uses_cuda(accelerator) else "cpu"))
-    extractor.reader(inputs.encoders, [video for video in videos if video.count], inputs.copies)
+    usable = [video for video in videos if video.count]
+    extractor.reader(inputs.encoders, usable, inputs.copies, inputs.simulations)
 
 
 def download(args: list[str]) -> None:

@@ -12,9 +12,10 @@ from scipy.stats import beta
 from data_modules.catalog.records import LIVE
 from data_modules.errors import InputError
 from lightning_fas.evaluation.metrics import Scores, counts, rates
-from lightning_fas.evaluation.summary import RATES, percent
+from lightning_fas.evaluation.summary import RATES, is_missing, percent
 
 CONFIDENCE = 0.95
+REPORTED = ("apcer", "bpcer", "apnrr", "bpnrr")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def calibrate(scores: Scores, target: Target) -> dict[str, Any]:
         "metric": target.metric,
         "target": target.rate,
         "threshold": threshold,
-        **{key: figures[key] for key in ("apcer", "bpcer", "apnrr", "bpnrr")},
+        **{key: None if is_missing(figures[key]) else figures[key] for key in REPORTED},
         "accepted": {name: _tally(accepted[mask]) for name, mask in scores.attack_masks.items()},
         "rejected": {LIVE: _tally(~accepted[scores.is_live])},
         **counts(scores),
@@ -60,9 +61,13 @@ def calibrate(scores: Scores, target: Target) -> dict[str, Any]:
 
 def _require_support(scores: Scores, target: Target) -> None:
     """With fewer than 1/rate videos one error is already too many, so the rate cannot be seen."""
-    if not scores.has_both_classes:
-        raise InputError("Calibration needs both live and attack videos that could be scored.")
     by_type, lives = target.metric == "apcer", int(scores.is_live.sum())
+    if not len(scores.live):
+        raise InputError("Calibration needs live videos that could be scored.")
+    if by_type and not len(scores.attacks):
+        raise InputError(
+            "--apcer needs attack videos that could be scored. With live videos alone, use --bpcer."
+        )
     if not by_type and (least := scores.frr(-math.inf)) > target.rate:
         raise InputError(
             f"No threshold gives {target}: {lives - len(scores.live)} of {lives} live videos have "
@@ -86,8 +91,11 @@ def _threshold(scores: Scores, target: Target) -> float:
 
     Among equals, it is the one with the fewest errors of the target's own kind. The scored attacks
     must meet an APCER target by themselves, so that unscored ones cannot loosen the threshold.
+    Without scored attacks, it is the strictest that meets a BPCER target.
     """
     candidates = scores.candidates
+    if not len(scores.attacks):
+        return float(candidates[scores.frr(candidates) <= target.rate][-1])
     far, frr = scores.far(candidates), scores.frr(candidates)
     if target.metric == "apcer":
         keys = (far, frr, scores.scored_only.apcer(candidates) > target.rate)
@@ -107,13 +115,20 @@ def describe_calibration(record: Mapping[str, Any]) -> str:
     """A record of `calibrate` as aligned lines, in percent."""
     lines = [f"{'Threshold':<36}{record['threshold']:8.4f}"]
     for metric, verb in (("apcer", "accepted"), ("bpcer", "rejected")):
+        if record[metric] is None:
+            lines.append(
+                f"{metric.upper()} was not measured, as there were no attacks. This threshold may "
+                "accept many: test it on some."
+            )
+            continue
         role = f"target {percent(record['target'])} %" if metric == record["metric"] else "the cost"
         lines.append(f"{metric.upper():<36}{percent(record[metric]):>8} %   {role}")
         for name, tally in record[verb].items():
             share = f"{tally['errors']} of {tally['videos']}"
             bound = f"{CONFIDENCE:.0%} upper bound {percent(tally['upper_bound'])} %"
             lines.append(f"{f'  {name} {verb}':<36}{share:>10}   {bound}")
-    lines += [f"{RATES[key]:<36}{percent(record[key]):>8} %" for key in ("apnrr", "bpnrr")]
+    unscored = (key for key in ("apnrr", "bpnrr") if record[key] is not None)
+    lines += [f"{RATES[key]:<36}{percent(record[key]):>8} %" for key in unscored]
     if record["apcer"] == 0 and record["bpcer"] == record["bpnrr"]:
         lines.append("The scores are separable, so any target gives the middle of their gap.")
     return "\n".join(lines)

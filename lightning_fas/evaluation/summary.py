@@ -80,8 +80,24 @@ def describe(figures: Mapping[str, Any]) -> str:
     for title, rate, remark in rates:
         if not is_missing(rate):
             lines.append(f"{title:<36}{percent(rate):>8} %   {remark}".rstrip())
-    for state in ("scored", "unscored"):
+    for state in ("scored", "unscored", "unsure"):
         if figures.get(f"{state}_live") is not None:
             counts = f"{figures[f'{state}_live']} live, {figures[f'{state}_attack']} attack"
             lines.append(f"{state.capitalize():<36}{counts}")
+    if estimate := figures.get("new_camera"):
+        lines.append(describe_new_camera(estimate))
     return "\n".join(lines)
+
+
+def describe_new_camera(estimate: Mapping[str, Any]) -> str:
+    each = [
+        errors["attacks_accepted"] / errors["attacks"] + errors["live_rejected"] / errors["live"]
+        for errors in estimate["sources"].values()
+        if errors["attacks"] and errors["live"]
+    ]
+    worst = f" The worst source had {max(each) / 2:.1%}." if each else ""
+    return (
+        f"On a new camera, expect an HTER of about {estimate['hter']:.1%}: with each of "
+        f"{len(estimate['sources'])} sources left out in turn, {estimate['far']:.1%} of attacks "
+        f"were accepted and {estimate['frr']:.1%} of live videos rejected.{worst}"
+    )

@@ -12,16 +12,18 @@ from data_modules.cache.preparation import NO_FACE, UNREADABLE
 from data_modules.catalog.records import ATTACK, LIVE, Box
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
+from data_modules.faces.crops import Faces
 from data_modules.loading.loaders import batches_of
 from data_modules.media.clips import Clip, clip_of, open_clip
-from data_modules.media.products import Entry, Item, extract, join_notes
+from data_modules.media.products import Item, extract, join_notes
 from data_modules.transforms.views import Batch
+from lightning_fas.inference.doubts import UNSURE, doubt
 from lightning_fas.inference.onnx_file import OnnxModel
 from lightning_fas.modules.gathering import video_mean, without_padding
 from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.runs.model_file import is_onnx, load_model
 
-Media = str | Path | np.ndarray | Sequence[np.ndarray]
+Media = str | Path | np.ndarray | Sequence[np.ndarray] | Clip
 
 BATCH_SIZE = 8
 FACE_CHECK = FaceCrops(size=16, frames=1)
@@ -30,7 +32,7 @@ SIMULATED_MODEL = "The model was trained on simulated data."
 
 @dataclass(frozen=True)
 class Decision:
-    """`decision` is live, attack, no_face or unreadable; the last two have no score."""
+    """`decision` is live, attack, unsure, no_face or unreadable; the last two have no score."""
 
     score: float | None
     threshold: float
@@ -43,11 +45,10 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class ExtractedFaces(Entry):
-    """A model's crops or segments, and where the face is, as in `Decision`."""
+class ExtractedFaces(Faces):
+    """A model's crops or segments, and in `faces` the face crops of the person whom they show."""
 
-    frame: int | None = None
-    box: Box | None = None
+    faces: Sequence[Item] = ()
 
 
 class Detector:
@@ -56,9 +57,7 @@ class Detector:
     def __init__(self, model: ScoringModule, simulated: bool = False) -> None:
         """`simulated` says that the model was trained on simulated data."""
         self.model, self.simulated = model.eval().to_channels_last(), simulated
-        self.products = [model.inputs.product]
-        if not isinstance(model.inputs.product, FaceCrops):  # A whole frame may hold no one.
-            self.products.append(FACE_CHECK)
+        self.products = list(dict.fromkeys([model.inputs.product, face_crops_of(model)]))
         for product in self.products:
             product.check()
 
@@ -93,20 +92,27 @@ class Detector:
         entry, faces = entries[0], entries[-1]
         if not faces.items:
             return ExtractedFaces([])
-        crowd = "several faces; scored the whole frame" if faces is not entry and faces.note else ""
-        note, face = join_notes(crowd, entry.note, clip.note), faces.items[0]
-        return ExtractedFaces(entry.items, note, int(face["frame"]), tuple(face["box"].tolist()))
+        crowded = faces is not entry and faces.items[0]["crowded"]
+        note = join_notes("several faces; scored the whole frame" * bool(crowded), entry.note)
+        others = entry.others if isinstance(entry, Faces) else ()
+        return ExtractedFaces(entry.items, join_notes(note, clip.note), others, faces.items)
 
     def decide(self, entry: ExtractedFaces) -> Decision:
         """Score what `extract` gave, and hold it against the threshold."""
         threshold = self.model.threshold
         if not entry.items:
             return Decision(None, threshold, NO_FACE, "no face was found")
-        score = float(video_mean(self.item_scores(entry.items)))
-        if not math.isfinite(score):
+        scores = self.item_scores(entry.items)
+        if not math.isfinite(score := float(video_mean(scores))):
             raise InputError("The model gives no finite score. Its weights may be damaged.")
-        decision = LIVE if score >= threshold else ATTACK
-        return Decision(score, threshold, decision, entry.note, entry.frame, entry.box)
+        why = doubt(entry.faces, scores, self.other_scores(entry), threshold)
+        decision = UNSURE if why else LIVE if score >= threshold else ATTACK
+        frame, box = int(entry.faces[0]["frame"]), tuple(entry.faces[0]["box"].tolist())
+        return Decision(score, threshold, decision, join_notes(why, entry.note), frame, box)
+
+    def other_scores(self, entry: ExtractedFaces) -> Iterator[float]:
+        """The score of each further person, computed when it is asked for."""
+        return (float(video_mean(self.item_scores(items))) for items in entry.others)
 
     def batches(self, items: Sequence[Item]) -> Iterator[Batch]:
         """`items` as the model reads them, exactly as in testing."""
@@ -121,7 +127,14 @@ class Detector:
         return torch.cat(rows)[:, 0].cpu().numpy()
 
 
+def face_crops_of(model: ScoringModule) -> FaceCrops:
+    """The model's own crops. One that scores whole frames, which may hold no one, gets a check."""
+    return model.inputs.product if isinstance(model.inputs.product, FaceCrops) else FACE_CHECK
+
+
 def as_clip(media: Media) -> Clip:
+    if isinstance(media, Clip):
+        return media
     if isinstance(media, str | Path):
         return open_clip([Path(media)])
     frames = [media] if isinstance(media, np.ndarray) and media.ndim < 4 else list(media)

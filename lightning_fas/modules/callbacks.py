@@ -60,7 +60,8 @@ class BestWeights(Callback):
         if (loss := float(trainer.callback_metrics[DEV_LOSS])) < self.best["loss"]:
             weights = {name: t.to("cpu", copy=True) for name, t in module.state_dict().items()}
             self.best = {"loss": loss, "step": trainer.global_step, "weights": weights}
-            self.best |= pack_scores(module.training_record.dev)
+            record = module.training_record
+            self.best |= pack_scores(record.dev) | {"new_camera": record.new_camera}
         self._report(trainer, module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
@@ -72,6 +73,7 @@ class BestWeights(Callback):
         if "weights" in self.best:  # The user may have turned validation off.
             module.load_state_dict(self.best["weights"])
             module.training_record.dev = unpack_scores(self.best)
+            module.training_record.new_camera = self.best["new_camera"]
         self._report(trainer, module)
 
     def _report(self, trainer: Trainer, module: Any) -> None:

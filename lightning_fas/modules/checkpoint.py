@@ -45,6 +45,16 @@ class TrainingRecord:
         """Each stage's history and best step."""
         return self.training.setdefault("stages", {})
 
+    @property
+    def new_camera(self) -> dict[str, Any]:
+        """The errors to expect on a new camera, if the method estimates them."""
+        return self.training.get("new_camera", {})
+
+    @new_camera.setter
+    def new_camera(self, estimate: dict[str, Any]) -> None:
+        self.training.pop("new_camera", None)
+        self.training |= {"new_camera": estimate} if estimate else {}
+
     def add_training(self, data: AntiSpoofingData) -> None:
         """Start on `data`. What an earlier training has seen stays on the record."""
         train, dev = data.usable(TRAIN), data.usable(DEV)

@@ -69,11 +69,11 @@ class VideoRows(Metric):
         self.rows.append(without_padding(batch, rows))
 
     def compute(self) -> list[tuple[int, np.ndarray]]:
-        """Each video's number and mean row, without the repeats that even out the ranks."""
+        """Each video's number and rows, without the repeats that even out the ranks."""
         places, rows = (dim_zero_cat(state).cpu().numpy() for state in (self.places, self.rows))
         places, first = np.unique(places, axis=0, return_index=True)
         videos, starts = np.unique(places[:, 0], return_index=True)
-        return list(zip(videos, map(video_mean, np.split(rows[first], starts[1:])), strict=True))
+        return list(zip(videos, np.split(rows[first], starts[1:]), strict=True))
 
 
 def video_mean(rows: np.ndarray) -> np.ndarray:
@@ -88,19 +88,22 @@ class VideoScores:
     videos: Sequence[Video]
     parts: dict[str, Scores]
     """The model's scores, under "", and those of each of its parts."""
+    items: Mapping[Video, np.ndarray]
+    """The logit of each crop or segment of the videos that were scored."""
 
     @classmethod
     def of(
-        cls, videos: Sequence[Video], means: Mapping[Video, np.ndarray], names: Sequence[str]
+        cls, videos: Sequence[Video], rows: Mapping[Video, np.ndarray], names: Sequence[str]
     ) -> "VideoScores":
         """Videos that a loop with a limit on its batches did not reach are left out."""
+        means = {video: video_mean(own) for video, own in rows.items()}
         videos = [video for video in videos if video in means or not video.count]
         missing = np.full(len(names), np.nan)
         values = np.array([means.get(video, missing) for video in videos]).reshape(-1, len(names))
         is_live = np.array([video.record.is_live for video in videos], dtype=bool)
         types = np.array([video.record.attack_type for video in videos], dtype=str)
         parts = {name: Scores(values[:, k], is_live, types) for k, name in enumerate(names)}
-        return cls(videos, parts)
+        return cls(videos, parts, {video: own[:, 0] for video, own in rows.items()})
 
     def score_file(self, simulated: bool = False) -> ScoreFile:
         rows = []

@@ -36,6 +36,11 @@ class Seen:
             _dataset_hash(dataset), digests, tuple(sorted(map(digest_of, names))), calibration
         )
 
+    def overlaps(self, other: "Seen") -> bool:
+        """Whether the two share a video, or a subject of one dataset."""
+        people = self.dataset == other.dataset and set(self.subjects) & set(other.subjects)
+        return bool(people or set(self.videos) & set(other.videos))
+
 
 def refuse_leaks(
     seen: Sequence[Seen], data: AntiSpoofingData, videos: Sequence[Video], use: str = "test"

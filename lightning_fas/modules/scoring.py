@@ -36,6 +36,8 @@ from lightning_fas.modules.gathering import VideoRows, VideoScores
 from lightning_fas.modules.leaks import refuse_leaks
 
 DEV_LOSS = "dev/loss"
+CONFIDENT_LOGIT = 4.0
+"""What a squared error aims at: a probability of 98%."""
 NO_THRESHOLD = (
     "The model has no threshold, as these weights were never validated. Call trainer.validate, "
     "which sets it from the sources' dev data."
@@ -83,6 +85,10 @@ class ScoringModule(LightningModule):
         """Float32 rows of the logit and then each part's logit: (B, K) or (B, T, K)."""
         return self._outputs(batch)["scores"]
 
+    def choose_threshold(self, dev: VideoScores) -> float:
+        """The papers' rule: where the dev set's two error rates are equal."""
+        return dev.parts[""].eer_threshold
+
     def to_channels_last(self) -> Self:
         """Convolutions are faster so, and results change only by rounding."""
         for weight in self.parameters():
@@ -113,10 +119,10 @@ class ScoringModule(LightningModule):
         return ScoringModule.validation_step(self, batch, batch_idx)["scores"][..., 0]
 
     def on_validation_epoch_end(self) -> None:
-        parts = self._gather(DEV).parts
-        dev = parts[""]
+        scores = self._gather(DEV)
+        dev = scores.parts[""]
         if math.isnan(self.threshold) and not self.trainer.sanity_checking:
-            self.threshold, self.training_record.dev = dev.eer_threshold, parts
+            self.threshold, self.training_record.dev = self.choose_threshold(scores), scores.parts
         figures = {DEV_LOSS: balanced_cross_entropy(dev), "dev/eer": dev.eer, "dev/auc": dev.auc}
         self.log_dict({name: float(value) for name, value in figures.items()}, sync_dist=True)
 
@@ -191,12 +197,12 @@ class ScoringModule(LightningModule):
 
     def _gather(self, split: str) -> VideoScores:
         data, usable = self.datamodule, self.datamodule.usable(split)
-        means = {usable[number]: mean for number, mean in self.video_rows.compute()}
+        rows = {usable[number]: own for number, own in self.video_rows.compute()}
         self.video_rows.reset()
-        if broken := next((video for video in means if not np.isfinite(means[video]).all()), None):
+        if broken := next((video for video in rows if not np.isfinite(rows[video]).all()), None):
             raise InputError(
                 f"The model's score for {broken.record} is NaN or infinite. Train it with a lower "
                 "learning rate."
             )
-        self.video_scores[split] = VideoScores.of(data.videos[split], means, ("", *self.part_names))
+        self.video_scores[split] = VideoScores.of(data.videos[split], rows, ("", *self.part_names))
         return self.video_scores[split]

@@ -5,6 +5,7 @@ It is built without them, so that loading a trained model downloads nothing.
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from typing import Any, Literal
 import timm
 import torch
 from huggingface_hub import constants, get_session, hf_hub_download
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError
 from timm.models import is_model_in_modules
 from torch import Tensor, nn
 
@@ -20,7 +21,8 @@ from data_modules.errors import InputError
 from data_modules.storage.downloads import PATIENCE, SourceError, fetch, models_folder
 from data_modules.transforms.views import IMAGENET_MEAN, IMAGENET_STD
 
-FILES = ("model.safetensors", "pytorch_model.bin")
+FILES = ("model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin")
+"""What a repository may call its weights. timm reads all three."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class HubWeights:
     def download(self) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            try:
-                return Path(hf_hub_download(self.repository, FILES[0], local_dir=self.folder))
-            except RemoteEntryNotFoundError:  # Some repositories have only the older format.
-                return Path(hf_hub_download(self.repository, FILES[1], local_dir=self.folder))
+            for file in FILES[:-1]:
+                with suppress(EntryNotFoundError):
+                    return Path(hf_hub_download(self.repository, file, local_dir=self.folder))
+            return Path(hf_hub_download(self.repository, FILES[-1], local_dir=self.folder))
         except Exception as error:
             raise SourceError(str(error).partition("\n")[0] or type(error).__name__) from error
 
@@ -132,6 +134,11 @@ class Backbone(nn.Module):
         if getattr(self.network, "output_fmt", "") == "NHWC":
             maps = [each.permute(0, 3, 1, 2) for each in maps]
         return torch.cat([each.mean((2, 3)) for each in maps], dim=1) if self.pooling else maps[-1]
+
+    def of_crops(self, images: Tensor) -> Tensor:
+        """With `pooling`: (B, crops, 3, H, W) -> (B, crops, channels)."""
+        features = self(images.flatten(0, 1).contiguous(memory_format=torch.channels_last))
+        return features.reshape(-1, images.shape[1], self.channels)
 
     def load_pretrained(self) -> None:
         """Does nothing once any weights were loaded, so that trained ones are never replaced."""

@@ -4,11 +4,17 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from data_modules.catalog.records import ATTACK, LABELS, LIVE, TEST
+from data_modules.catalog.records import ATTACK, LIVE, TEST
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS, intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import worst_mistakes
-from lightning_fas.evaluation.summary import RATES, interval, is_missing, percent
+from lightning_fas.evaluation.summary import (
+    RATES,
+    describe_new_camera,
+    interval,
+    is_missing,
+    percent,
+)
 from lightning_fas.evaluation.tables import Table
 from lightning_fas.runs.saved import SavedRun
 
@@ -37,6 +43,8 @@ def rates_table(run: SavedRun, with_intervals: bool = True) -> Table:
     own, *others = (f"{model['threshold']:.4f}" for model in models)
     rows.append(["Threshold (a logit)", own, "", *others])
     notes = [_counts(models[0])]
+    if estimate := run.result.get("new_camera"):
+        notes.append(describe_new_camera(estimate))
     if bounds:
         notes.append("Intervals are by bootstrap over subjects, with the threshold held fixed.")
     else:
@@ -47,11 +55,16 @@ def rates_table(run: SavedRun, with_intervals: bool = True) -> Table:
 
 
 def _counts(figures: Mapping[str, Any]) -> str:
-    scored, unscored = (
-        ", ".join(f"{figures[f'{state}_{label}']} {label}" for label in LABELS)
-        for state in ("scored", "unscored")
+    titles = {
+        "scored": "Scored",
+        "unscored": "Without a score, and so not accepted",
+        "unsure": "Scored, but predict would answer unsure",
+    }
+    return " ".join(
+        f"{title}: {figures[f'{state}_{LIVE}']} {LIVE}, {figures[f'{state}_{ATTACK}']} {ATTACK}."
+        for state, title in titles.items()
+        if f"{state}_{LIVE}" in figures
     )
-    return f"Scored: {scored}. Without a score, and so not accepted: {unscored}."
 
 
 def mistakes_table(run: SavedRun) -> Table:

@@ -20,6 +20,7 @@ from data_modules.storage.digests import digest_of
 from data_modules.storage.files import read_text
 from lightning_fas.modules import AntiSpoofingModule, Loss
 from lightning_fas.modules.building import refuse_empty_values
+from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.runs.folder import CONFIG
 from lightning_fas.runs.identity import settings_identity
 from lightning_fas.tracking.session import WandbSettings
@@ -96,15 +97,16 @@ class _ConfigAction(ActionConfigFile):
         cfg[self.dest][-1] = None if inline else values
 
 
-def new_parser(command: str, description: str) -> LightningArgumentParser:
-    """A parser with `--config`, `--trainer.*` and `--data.*`."""
+def new_parser(command: str, description: str, trainer: bool = True) -> LightningArgumentParser:
+    """A parser with `--config`, `--data.*` and, for a command with a `trainer`, `--trainer.*`."""
     parser = LightningArgumentParser(
         prog=f"python -m lightning_fas {command}", description=description, exit_on_error=False
     )
     parser.add_argument(
         "-c", "--config", action=_ConfigAction, help="A recipe's name or a YAML file; may repeat."
     )
-    add_trainer_arguments(parser)
+    if trainer:
+        add_trainer_arguments(parser)
     parser.add_class_arguments(AntiSpoofingData, "data", instantiate=False)
     return parser
 
@@ -131,15 +133,15 @@ def parse(parser: LightningArgumentParser, args: Sequence[str]) -> tuple[dict[st
         raise InputError(f"{cause.rstrip('.')}.{hint} See {parser.prog} --help.") from None
     settings = json.loads(parser.dump(parsed, format="json", skip_unset=False))
     for section, kind in (("data", AntiSpoofingData), ("trainer", Trainer)):
-        refuse_empty_values(kind, settings[section], section)
+        refuse_empty_values(kind, settings.get(section, {}), section)
     return settings, parsed
 
 
 def data_settings(
-    parser: LightningArgumentParser, args: Sequence[str], model: AntiSpoofingModule
+    parser: LightningArgumentParser, args: Sequence[str], model: ScoringModule
 ) -> dict[str, Any]:
     """The `--data.*` options, whose defaults are those that `model` was trained with."""
-    stored = without_classes(model.training_record.config["data"])
+    stored = without_classes(model.training_record.config.get("data", {}))  # ONNX has none.
     parser.set_defaults({f"data.{key}": value for key, value in stored.items()})
     return parse(parser, args)[0]["data"]
 

@@ -192,7 +192,7 @@ class Experiment:
         self, model: AntiSpoofingModule, stages: Sequence[Stage], session: Session, out: RunFolder
     ) -> None:
         data, trainer, record = self.data, self.settings["trainer"], model.training_record
-        if not data.splits.rule["subject_disjoint"]:
+        if not (data.splits.rule["subject_disjoint"] or data.inputs.trains_on_dev):
             log.warning("The dev set is not subject-disjoint, so its threshold may transfer badly.")
         record.config = self._portable_settings()
         model_id = digest_of({k: v for k, v in self.identity.items() if k != TEST_VIDEOS})[:12]

@@ -9,7 +9,7 @@ import platform
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import zip_longest
@@ -21,20 +21,23 @@ import numpy as np
 from pytorch_lightning import Callback, Trainer
 
 from data_modules.cache.store import Video
-from data_modules.catalog.records import DEV, SPLITS
+from data_modules.catalog.records import DEV, LABELS, SPLITS
 from data_modules.datamodule import AntiSpoofingData
+from data_modules.media.clips import open_clip
 from data_modules.storage.digests import digest_of
 from data_modules.storage.files import atomic, write_text
 from lightning_fas import __version__
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.summary import to_json, warn_of_doubts
-from lightning_fas.modules import AntiSpoofingModule
+from lightning_fas.inference.detector import Detector, face_crops_of
+from lightning_fas.inference.doubts import doubt
 from lightning_fas.modules.checkpoint import NO_SCORES
 from lightning_fas.modules.gathering import VideoScores
+from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.runs import folder as files
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.identity import videos_identity
-from lightning_fas.training.ranks import gather, in_lockstep, require_same
+from lightning_fas.training.ranks import gather, in_lockstep, on_main, require_same
 from lightning_fas.training.trainers import is_main_process, scoring_trainer
 
 log = logging.getLogger(__name__)
@@ -51,7 +54,7 @@ def prepare_on_all(data: AntiSpoofingData, names: tuple[str, ...] = SPLITS) -> N
 
 
 def score_split(
-    model: AntiSpoofingModule,
+    model: ScoringModule,
     data: AntiSpoofingData,
     split: str,
     trainer: Mapping[str, Any],
@@ -131,8 +134,29 @@ def unusable(videos: Mapping[str, Sequence[Video]]) -> list[dict[str, str]]:
     ]
 
 
+def count_unsure(
+    model: ScoringModule, data: AntiSpoofingData, scored: VideoScores
+) -> dict[str, int]:
+    """How many of the scored videos `predict` would answer `unsure` for, in each class."""
+    crops = face_crops_of(model)
+    prepared = data.preparation.prepare({v.record: [crops] for v in scored.items}, data.num_workers)
+
+    def other_scores(video: Video) -> Iterator[float]:
+        """The cache holds one person of each video."""
+        detector, clip = Detector(model), open_clip(video.record.files, video.record.boxes)
+        yield from detector.other_scores(detector.extract(clip))
+
+    counts = dict.fromkeys(LABELS, 0)
+    for video, scores in scored.items.items():
+        if count := prepared[video.record].count:
+            faces = [data.cache.read(video, crops, position) for position in range(count)]
+            others = other_scores(video) if faces[0]["crowded"] else ()
+            counts[video.record.label] += bool(doubt(faces, scores, others, model.threshold))
+    return {f"unsure_{label}": count for label, count in counts.items()}
+
+
 def score_and_record(
-    model: AntiSpoofingModule,
+    model: ScoringModule,
     data: AntiSpoofingData,
     split: str,
     trainer: Mapping[str, Any],
@@ -151,6 +175,7 @@ def score_and_record(
     }
     result = {
         **summarise(record.dev[""], scores[""], model.threshold),
+        **(on_main(lambda: count_unsure(model, data, scored)) if scored else {}),
         "format_version": files.FORMAT_VERSION,
         "target": data.target and data.target.name,
         "scored_split": split,

@@ -11,9 +11,9 @@ from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from lightning_fas.evaluation.calibration import Target, calibrate
 from lightning_fas.evaluation.score_files import ScoreFile
-from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.checkpoint import TrainingRecord
 from lightning_fas.modules.leaks import Seen, refuse_leaks
+from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.runs.folder import DEV_SCORES, IDENTITY, MODEL, RESULT, RunFolder
 from lightning_fas.runs.identity import videos_identity
 from lightning_fas.runs.model_file import is_calibrated, is_onnx
@@ -32,18 +32,23 @@ CLAIM = ".scoring.json"
 class Tester:
     """A trained model, with the plain settings of the data and of the Trainer to use it with."""
 
-    model: AntiSpoofingModule
+    model: ScoringModule
     data: Mapping[str, Any]
     trainer: Mapping[str, Any]
 
-    def test(self, folder: RunFolder) -> dict[str, Any]:
+    def target_data(self) -> AntiSpoofingData:
         record, target = self.model.training_record, self.data["target"]
         if target is None:
             raise InputError("Name the dataset to score with --data.target.")
-        data, stored = new_data({**self.data, "sources": []}), record.config["data"]
+        data, stored = new_data({**self.data, "sources": []}), record.config.get("data")
         assert data.target is not None
-        if stored["target"] in stored["sources"] and data.target.name in record.training["sources"]:
+        within = stored and stored["target"] in stored["sources"]
+        if within and data.target.name in record.training["sources"]:
             data.source_names = [target]  # Its test split, as in training.
+        return data
+
+    def test(self, folder: RunFolder) -> dict[str, Any]:
+        data, record = self.target_data(), self.model.training_record
         self._prepare(data, TEST)
         copies = refuse_leaks(record.seen, data, data.usable(TEST))
         return self._score(data, TEST, folder, test_copies_of_training=copies)
@@ -77,6 +82,7 @@ class Tester:
         found = calibrate(scores, target)
         if found["bpcer"] == 1 or scores.scored_only.far(found["threshold"]) == 1:
             log.warning(f"At {target} the model rejects every live video or accepts every attack.")
+        record.new_camera = {}  # It was estimated at the old threshold.
         self.model.threshold, record.training["calibration"] = found["threshold"], found | origin
 
     def _prepare(self, data: AntiSpoofingData, split: str) -> None:

@@ -21,6 +21,7 @@ from torch import distributed
 
 from data_modules.cache.preparation import is_dead_worker, is_out_of_memory
 from data_modules.errors import InputError
+from data_modules.numerics import has_bfloat16
 from data_modules.progress import progress_bar
 from lightning_fas.modules.scoring import DEV_LOSS
 from lightning_fas.runs.identity import HARDWARE
@@ -41,11 +42,10 @@ def uses_cuda(accelerator: object) -> bool:
 
 
 def fastest_precision(accelerator: object) -> str:
-    """Mixed precision where the hardware has it; elsewhere it is emulated, and slower."""
-    if uses_cuda(accelerator):
-        return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return "bf16-mixed" if native else "32-true"
+    """Mixed precision where the hardware has it."""
+    if has_bfloat16(torch.device("cuda" if uses_cuda(accelerator) else "cpu")):
+        return "bf16-mixed"
+    return "16-mixed" if uses_cuda(accelerator) else "32-true"
 
 
 @cache

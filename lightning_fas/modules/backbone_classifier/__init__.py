@@ -1,4 +1,4 @@
-"""A pretrained backbone and a linear head: the recommended recipes, and the plain baseline."""
+"""A pretrained backbone and a linear head: fine-tuned, adapted by LoRA, or frozen."""
 
 from lightning_fas.modules.backbone_classifier.module import BackboneClassifier
 

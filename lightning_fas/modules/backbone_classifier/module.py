@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 from torch.optim import Adam, Optimizer
@@ -13,15 +12,11 @@ from data_modules.faces import FaceCrops
 from data_modules.inputs import Inputs
 from data_modules.loading.features import Encoder
 from data_modules.transforms.views import Batch, ContextViews
-from lightning_fas.modules.backbone_classifier.explanations import crop_probes
 from lightning_fas.modules.backbone_classifier.network import RunningCentre, lora_adapters
 from lightning_fas.modules.base import AntiSpoofingModule, Schedule
-from lightning_fas.modules.probes import Probe
-from lightning_fas.modules.scoring import Prediction
+from lightning_fas.modules.probes import Probe, crop_probes
+from lightning_fas.modules.scoring import CONFIDENT_LOGIT, Prediction
 from lightning_fas.networks.backbone import Backbone, Pooling
-
-CONFIDENT_LOGIT = 4.0
-"""What squared error aims at: a probability of 98%."""
 
 
 class BackboneClassifier(AntiSpoofingModule):
@@ -95,7 +90,8 @@ class BackboneClassifier(AntiSpoofingModule):
         self.train()
 
     def forward(self, batch: Batch) -> Prediction:
-        features = self.centre(batch["features"] if "features" in batch else self._encode(batch))
+        raw = batch["features"] if "features" in batch else self.backbone.of_crops(batch["image"])
+        features = self.centre(raw)
         logits = self.head(features).squeeze(-1)
         return Prediction(logits.mean(1), features.mean(1), extras={"crop_logits": logits})
 
@@ -126,9 +122,3 @@ class BackboneClassifier(AntiSpoofingModule):
 
     def explanation_probes(self, batch: Batch, step: int) -> list[Probe]:
         return crop_probes(self, batch)
-
-    def _encode(self, batch: Batch) -> Tensor:
-        """(B, crops, 3, H, W) images -> (B, crops, channels)."""
-        images = batch["image"]
-        features = self.backbone(images.flatten(0, 1).contiguous(memory_format=torch.channels_last))
-        return features.reshape(-1, images.shape[1], self.backbone.channels)

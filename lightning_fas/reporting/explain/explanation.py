@@ -30,7 +30,7 @@ OPPOSITE = {LIVE: ATTACK, ATTACK: LIVE}
 def colour_key(decision: str) -> str:
     other = OPPOSITE[decision]
     return (
-        f"Solid {COLOURS[decision][0]} is evidence for {decision}, the decision taken; striped "
+        f"Solid {COLOURS[decision][0]} is evidence for {decision}, as the score says; striped "
         f"{COLOURS[other][0]} is evidence for {other}. Each map is scaled to its own peak; "
         "the numbers under it are changes of score."
     )
@@ -85,17 +85,19 @@ def explain(detector: Detector, media: Media, seed: int = 0) -> Figure:
     decided = detector.decide(entry)
     if decided.score is None:
         raise NoFaceError(decided.reason)
-    decision, scores = decided.decision, detector.item_scores(entry.items)
+    decision = LIVE if decided.score >= decided.threshold else ATTACK  # Also where it is unsure.
+    scores = detector.item_scores(entry.items)
     shown = int(scores.argmax() if decision == LIVE else scores.argmin())
     window = model.inputs.window or 1
     start = shown - shown % window
     [batch] = detector.batches(entry.items[start : start + window])
     rows = [_row(probe, decision, seed) for probe in probes_of(model, batch, shown - start)]
     notes = [
-        f"Decision: {decision}. Score {decided.score:.2f}, threshold {decided.threshold:.2f}.",
+        f"Decision: {decided.decision}. Score {decided.score:.2f}, "
+        f"threshold {decided.threshold:.2f}.",
         f"Shown: {_position(entry.items, shown)}, which scores {scores[shown]:.2f}.",
         colour_key(decision),
-        entry.note and f"Note: {entry.note}.",
+        decided.reason and f"Note: {decided.reason}.",
         SIMULATED_MODEL if detector.simulated else "",
     ]
     return draw_sheet(_title(media), rows, notes, HEADINGS)

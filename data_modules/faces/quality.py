@@ -1,0 +1,35 @@
+"""How well a picture shows a face: its exposure, and the face's size and sharpness.
+
+No measure depends on how light the skin is. Exposure is that of the whole picture's brightest
+parts, and sharpness is a ratio of contrasts.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from data_modules.media.images import halve_towards, resize
+
+SIDE = 96
+"""Faces are compared at this size, in pixels."""
+
+
+class Quality(NamedTuple):
+    exposure: float
+    """The level, of 255, that the brightest 1% of the picture reach."""
+    height: float
+    """Of the face, in pixels."""
+    sharpness: float
+    """The contrast of the face's fine detail over that of its coarse features."""
+
+    @classmethod
+    def of(cls, frame: np.ndarray, face: np.ndarray) -> "Quality":
+        """From an (H, W, 3) uint8 frame, and the part of it inside the face's box."""
+        step = max(1, min(frame.shape[:2]) // SIDE)
+        exposure = np.percentile(frame[::step, ::step].max(axis=2), 99)
+        small = resize(halve_towards(face, SIDE), SIDE, SIDE)
+        grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        fine, medium, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 5))
+        sharpness = (fine - medium).std() / ((medium - coarse).std() + 1e-3)
+        return cls(float(exposure), len(face), float(sharpness))

@@ -1,0 +1,40 @@
+"""When a score is no ground for a decision, and what the person at the camera should do."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from data_modules.faces.quality import Quality
+from data_modules.media.products import Item
+
+UNSURE = "unsure"
+LEAST_EXPOSURE = 40
+LEAST_HEIGHT = 50
+LEAST_SHARPNESS = 0.19
+CLEARLY = 1.0
+"""A frame that is this many logits from the threshold is clearly on its side."""
+
+
+def doubt(
+    faces: Sequence[Item], scores: np.ndarray, others: Iterable[float], threshold: float
+) -> str:
+    """Why a video is `unsure`; empty if it is not.
+
+    Args:
+        faces: Face crops of the person whom it shows.
+        scores: The logit of each of its crops or segments.
+        others: The score of everyone else in it, which is read only if it matters.
+        threshold: The model's.
+    """
+    quality = Quality(*np.median([face["quality"] for face in faces], axis=0))
+    if quality.exposure < LEAST_EXPOSURE:
+        return "the picture is too dark: add light"
+    if quality.height < LEAST_HEIGHT:
+        return f"the face is only {quality.height:.0f} px high: move closer"
+    if quality.sharpness < LEAST_SHARPNESS:
+        return "the face is blurred: hold still, and clean or focus the lens"
+    if scores.min() < threshold - CLEARLY and scores.max() > threshold + CLEARLY:
+        return "the frames disagree: record one person, in one take"
+    if scores.mean() >= threshold and not all(score >= threshold for score in others):
+        return "another face looks like an attack: show one face only"
+    return ""
