@@ -12,7 +12,7 @@ from lightning_fas.cli import main
 
 TINY = {
     name: str(Path(__file__).parent / "configs" / f"tiny_{name}.yaml")
-    for name in ("multi_branch", "ensemble", "recommended")
+    for name in ("multi_branch", "ensemble", "recommended", "linear_probe")
 }
 
 

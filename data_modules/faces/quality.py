@@ -17,7 +17,6 @@ SIDE = 96
 
 class Quality(NamedTuple):
     exposure: float
-    """The level, of 255, that the brightest 1% of the picture reach."""
     height: float
     """Of the face, in pixels."""
     sharpness: float
@@ -26,10 +25,14 @@ class Quality(NamedTuple):
     @classmethod
     def of(cls, frame: np.ndarray, face: np.ndarray) -> "Quality":
         """From an (H, W, 3) uint8 frame, and the part of it inside the face's box."""
-        step = max(1, min(frame.shape[:2]) // SIDE)
-        exposure = np.percentile(frame[::step, ::step].max(axis=2), 99)
         small = resize(halve_towards(face, SIDE), SIDE, SIDE)
         grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
         fine, medium, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 5))
         sharpness = (fine - medium).std() / ((medium - coarse).std() + 1e-3)
-        return cls(float(exposure), len(face), float(sharpness))
+        return cls(exposure_of(frame), len(face), float(sharpness))
+
+
+def exposure_of(frame: np.ndarray) -> float:
+    """The level, of 255, that the brightest 1% of the picture reach."""
+    step = max(1, min(frame.shape[:2]) // SIDE)
+    return float(np.percentile(frame[::step, ::step].max(axis=2), 99))

@@ -1,5 +1,6 @@
 """Random changes to pictures: by Kornia on the device, and camera effects by Albumentations."""
 
+import random
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, Self
@@ -58,12 +59,17 @@ def add_camera_effects(item: Item, probability: float, seed: int) -> Item:
     """Lower the resolution, add noise and compress, each with `probability`."""
     if not probability:
         return item
-    effects = _effects(probability)
-    effects.set_random_seed(seed)
+    effects = reseeded(_effects(probability), seed)
     changed = {"crop": effects(image=item["crop"])["image"]}
     if "context" in item:
         changed["context"] = np.stack([effects(image=each)["image"] for each in item["context"]])
     return item | changed
+
+
+def reseeded(pipeline: Any, seed: int) -> Any:
+    """Albumentations' `set_random_seed` gives each step the same draws, so all or none apply."""
+    pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
+    return pipeline
 
 
 @cache

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from data_modules.catalog.records import Record
 from data_modules.media.images import resize
 from data_modules.media.products import Item
+from data_modules.transforms.augmentation import reseeded
 from data_modules.transforms.fields import Size, bump, grid, homography, mottle
 
 FILMED_ATTACKS = 1 / 3
@@ -49,12 +50,11 @@ def through_camera(crops: np.ndarray, faces: np.ndarray, seed: int) -> np.ndarra
 
     `faces` is (K, 4): the face's x, y, width and height in each crop.
     """
-    rng, camera = np.random.default_rng([seed, 2]), _camera()
+    rng = np.random.default_rng([seed, 2])
     if rng.random() < DISTANT:
         scales = np.minimum(1, rng.uniform(*DISTANT_HEIGHTS) / faces[:, 3])
         crops = np.stack([_coarser(*each) for each in zip(crops, scales, strict=True)])
-    camera.set_random_seed(seed)
-    return np.asarray(camera(images=crops)["images"])
+    return np.asarray(reseeded(_camera(), seed)(images=crops)["images"])
 
 
 def _coarser(crop: np.ndarray, scale: float) -> np.ndarray:
@@ -90,7 +90,7 @@ def _camera() -> Any:
 
 def as_attack(crops: np.ndarray, faces: np.ndarray, seed: int) -> np.ndarray:
     """A live face's (K, H, W, 3) uint8 crops as one random attack. `faces` is as above."""
-    attack = random.Random(seed).choices(list(ATTACKS), list(ATTACKS.values()))[0]
+    attack = random.Random(f"attack {seed}").choices(list(ATTACKS), list(ATTACKS.values()))[0]
     pictures = [
         attack(np.random.default_rng(seed), crop.astype(np.float32) / 255, face)
         for crop, face in zip(crops, faces, strict=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ from data_modules.catalog.records import ATTACK, LIVE, Box
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces import FaceCrops
 from data_modules.faces.crops import Faces
+from data_modules.faces.quality import exposure_of
 from data_modules.loading.loaders import batches_of
 from data_modules.media.clips import Clip, clip_of, open_clip
 from data_modules.media.products import Item, extract, join_notes
 from data_modules.transforms.views import Batch
-from lightning_fas.inference.doubts import UNSURE, doubt
+from lightning_fas.inference.doubts import LEAST_EXPOSURE, TOO_DARK, UNSURE, doubt
 from lightning_fas.inference.onnx_file import OnnxModel
 from lightning_fas.modules.gathering import video_mean, without_padding
 from lightning_fas.modules.scoring import ScoringModule
@@ -91,7 +93,10 @@ class Detector:
         entries = extract(clip, self.products)
         entry, faces = entries[0], entries[-1]
         if not faces.items:
-            return ExtractedFaces([])
+            first = (frame for _, frame in islice(clip.frames(lambda _: True), 1))
+            return ExtractedFaces(
+                [], TOO_DARK * any(exposure_of(f) < LEAST_EXPOSURE for f in first)
+            )
         crowded = faces is not entry and faces.items[0]["crowded"]
         note = join_notes("several faces; scored the whole frame" * bool(crowded), entry.note)
         others = entry.others if isinstance(entry, Faces) else ()
@@ -101,7 +106,7 @@ class Detector:
         """Score what `extract` gave, and hold it against the threshold."""
         threshold = self.model.threshold
         if not entry.items:
-            return Decision(None, threshold, NO_FACE, "no face was found")
+            return Decision(None, threshold, NO_FACE, join_notes("no face was found", entry.note))
         scores = self.item_scores(entry.items)
         if not math.isfinite(score := float(video_mean(scores))):
             raise InputError("The model gives no finite score. Its weights may be damaged.")

@@ -8,6 +8,7 @@ from data_modules.faces.quality import Quality
 from data_modules.media.products import Item
 
 UNSURE = "unsure"
+TOO_DARK = "the picture is too dark: add light"
 LEAST_EXPOSURE = 40
 LEAST_HEIGHT = 50
 LEAST_SHARPNESS = 0.19
@@ -28,7 +29,7 @@ def doubt(
     """
     quality = Quality(*np.median([face["quality"] for face in faces], axis=0))
     if quality.exposure < LEAST_EXPOSURE:
-        return "the picture is too dark: add light"
+        return TOO_DARK
     if quality.height < LEAST_HEIGHT:
         return f"the face is only {quality.height:.0f} px high: move closer"
     if quality.sharpness < LEAST_SHARPNESS:

@@ -239,7 +239,7 @@ class AntiSpoofingModule(ScoringModule):
         trainer = self.trainer
         if self.schedule == "plateau" and trainer.state.fn == "fit" and not trainer.sanity_checking:
             for scheduler in self._schedulers:
-                scheduler.step(trainer.callback_metrics[DEV_LOSS])
+                scheduler.step(self.dev_loss)
 
     def configure_optimizers(self) -> Any:
         made = self.optimizer()

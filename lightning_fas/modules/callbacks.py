@@ -57,7 +57,7 @@ class BestWeights(Callback):
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        if (loss := float(trainer.callback_metrics[DEV_LOSS])) < self.best["loss"]:
+        if (loss := module.dev_loss) < self.best["loss"]:
             weights = {name: t.to("cpu", copy=True) for name, t in module.state_dict().items()}
             self.best = {"loss": loss, "step": trainer.global_step, "weights": weights}
             record = module.training_record

@@ -97,6 +97,11 @@ class ScoringModule(LightningModule):
         return self
 
     @property
+    def dev_loss(self) -> float:
+        """The class-balanced cross-entropy of the latest validation."""
+        return balanced_cross_entropy(self.video_scores[DEV].parts[""])
+
+    @property
     def datamodule(self) -> AntiSpoofingData:
         if not isinstance(data := getattr(self.trainer, "datamodule", None), AntiSpoofingData):
             raise InputError("Give the Trainer datamodule=AntiSpoofingData(...), not loaders.")
@@ -123,7 +128,7 @@ class ScoringModule(LightningModule):
         dev = scores.parts[""]
         if math.isnan(self.threshold) and not self.trainer.sanity_checking:
             self.threshold, self.training_record.dev = self.choose_threshold(scores), scores.parts
-        figures = {DEV_LOSS: balanced_cross_entropy(dev), "dev/eer": dev.eer, "dev/auc": dev.auc}
+        figures = {DEV_LOSS: self.dev_loss, "dev/eer": dev.eer, "dev/auc": dev.auc}
         self.log_dict({name: float(value) for name, value in figures.items()}, sync_dist=True)
 
     def on_test_start(self) -> None:

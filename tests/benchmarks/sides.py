@@ -96,8 +96,7 @@ def new_config(recipe, work, folders, plan, **trainer):
 
 
 def new_model(recipe):
-    changes = UNTRAINED | ({"cached_copies": None} if "recommended" in recipe else {})
-    settings = load_config(recipe, model={"init_args": changes}).settings["model"]
+    settings = load_config(recipe, model={"init_args": UNTRAINED}).settings["model"]
     return build(AntiSpoofingModule, settings)
 
 

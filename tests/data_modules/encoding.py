@@ -10,7 +10,7 @@ def write_lossless(path, frames, times=None):
     """H.264, with the index at the front. Frames at negative `times` are trimmed off."""
     with av.open(path, "w", options={"movflags": "faststart"}) as file:
         stream = file.add_stream("libx264", 25, options={"qp": "0", "g": "10"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for pixels, time in zip(frames, times or range(len(frames)), strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts = time
@@ -24,8 +24,8 @@ def encode(path, frames, codec="libx264", options=None, container=None, **settin
     frames = [av.VideoFrame.from_ndarray(f) if isinstance(f, np.ndarray) else f for f in frames]
     with av.open(path, "w", container) as file:
         stream = file.add_stream(codec, 25, options=options)
-        stream.width, stream.height = frames[0].width, frames[0].height
-        for name, value in settings.items():
+        size = {"width": frames[0].width, "height": frames[0].height}
+        for name, value in (size | settings).items():
             setattr(stream.codec_context, name, value)
         for frame in frames:
             file.mux(stream.encode(frame))

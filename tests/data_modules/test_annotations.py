@@ -128,4 +128,6 @@ def test_a_ready_crop_is_only_resized(crop):
 
 def test_a_relative_box_crops_like_its_pixels():
     relative, pixels = RelativeBox(0.25, 0.25, 0.25, 0.5), (30, 20, 30, 40)
-    assert np.array_equal(*(faces.crop_face(FRAME, box, 0.1, 32) for box in (relative, pixels)))
+    assert np.array_equal(
+        *(faces.FaceCrops(32).item(0, FRAME, b)["crop"] for b in (relative, pixels))
+    )

@@ -5,7 +5,7 @@ from skimage import data
 from data_modules.depth import DepthMaps
 from data_modules.errors import UnreadableError
 from data_modules.faces import MTCNN, FaceCrops
-from data_modules.faces.crops import crop_face
+from data_modules.faces.crops import crop_window
 from data_modules.media.clips import clip_of, open_clip
 from data_modules.media.images import resize
 from data_modules.media.products import Entry, extract
@@ -55,11 +55,24 @@ def test_small_faces_and_tight_crops_are_found():
 
 def test_the_crop_is_the_square_around_the_box_kept_inside_the_frame():
     frame = np.random.default_rng(0).integers(256, size=(100, 120, 3), dtype=np.uint8)
-    assert np.array_equal(crop_face(frame, (40, 30, 20, 40), 0.1, 44), frame[28:72, 28:72])
-    assert np.array_equal(crop_face(frame, (-5, 80, 40, 40), 0.1, 44), frame[56:, :44])
-    assert np.array_equal(crop_face(frame, (0, 0, 120, 100), 0.1, 50), resize(frame, 50, 50))
+
+    def crop(box, size):
+        return FaceCrops(size).item(0, frame, box)["crop"]
+
+    assert np.array_equal(crop((40, 30, 20, 40), 44), frame[28:72, 28:72])
+    assert np.array_equal(crop((-5, 80, 40, 40), 44), frame[56:, :44])
+    assert np.array_equal(crop((0, 0, 120, 100), 50), resize(frame, 50, 50))
     with pytest.raises(UnreadableError, match="outside"):
-        crop_face(frame, (500, 0, 10, 10), 0.1, 44)
+        crop((500, 0, 10, 10), 44)
+
+
+def test_exact_crops_are_the_box_itself_and_a_square_that_fits():
+    frame = np.zeros((100, 120, 3), np.uint8)
+    assert crop_window(frame, (40, 30, 20, 40), 0, exact=True) == (40, 30, 20, 40)
+    assert crop_window(frame, (-5, 80, 40, 40), 0, exact=True) == (0, 80, 35, 20)
+    assert crop_window(frame, (40, 20, 40, 60), 1.5, exact=True) == (10, 0, 100, 100)
+    item = FaceCrops(50, 0, context=(1.5,), exact=True).item(0, frame, (40, 20, 40, 60))
+    assert item["crop_boxes"].tolist() == [[0, 0, 50, 50], [15, 10, 20, 30]]
 
 
 def test_depth_peaks_at_the_nose_and_a_failed_mesh_says_so():

@@ -424,3 +424,11 @@ def test_broken_and_oversized_files_name_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 100)
     with pytest.raises(UnreadableError, match="pixels"):
         decode(video)
+
+
+def test_metadata_that_is_not_utf8_is_no_obstacle(tmp_path):
+    path = encode(tmp_path / "a.mkv", [PICTURE] * 3)
+    content = path.read_bytes()
+    assert b"Lavf" in content
+    path.write_bytes(content.replace(b"Lavf", b"L\xe4\xff\xfe"))
+    assert len(list(open_clip([path]).frames(lambda _: True))) == 3

@@ -69,12 +69,19 @@ def test_lora_starts_as_the_identity_and_leaves_the_keys_alone():
 
 
 @pytest.mark.parametrize(
-    "name", ["recommended", "recommended_dinov2", "recommended_small", "resnet18"]
+    ("name", "width"),
+    [
+        ("recommended", 3 * 1536),
+        ("recommended_small", 2 * 768),
+        ("flip_v", 768),
+        ("recommended_dinov2", 768),
+        ("resnet18", 512),
+    ],
 )
-def test_each_shipped_recipe_names_published_weights_and_builds(name):
+def test_each_shipped_recipe_names_published_weights_and_builds(name, width):
     model = build(AntiSpoofingModule, load_config(name).settings["model"])
     assert timm.is_model_pretrained(model.backbone.name)
-    assert model.head.in_features == (512 if name == "resnet18" else 768)
+    assert model.backbone.channels == width
 
 
 def test_cached_features_give_the_scores_of_the_model_file(

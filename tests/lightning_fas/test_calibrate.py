@@ -137,3 +137,23 @@ def test_only_an_earlier_calibration_is_replaced(cli, runs, tmp_path):
         call = cli("calibrate", "--ckpt_path", source, "--apcer", "0.5", "--out", out, fails=True)
         assert "would replace" in call.err
         assert out.read_bytes() == before
+
+
+def test_live_videos_alone_give_the_strictest_threshold_for_a_bpcer():
+    record = calibrate(scores(live=[1, 2, 4, 8, np.nan]), Target("bpcer", 0.4))
+    assert (record["threshold"], record["bpcer"], record["apcer"]) == (1.5, 0.4, None)
+    assert "APCER was not measured" in describe_calibration(record)
+    with pytest.raises(InputError, match="With live videos alone, use --bpcer"):
+        calibrate(scores(live=range(10)), Target("apcer", 0.5))
+
+
+def test_a_folder_of_live_recordings_calibrates_a_model(cli, runs, corpus, tmp_path):
+    rows = read_scores(runs["multi_branch"] / "scores-test.csv").rows
+    live = sorted((row for row in rows if row["is_bonafide"]), key=lambda row: row["score"])[:4]
+    (folder := tmp_path / "door" / "live").mkdir(parents=True)
+    for row in live:
+        shutil.copy(corpus / "msu_mfsd" / row["test_label"], folder)
+    files = ["--ckpt_path", runs["multi_branch"] / "model.ckpt", "--out", tmp_path / "door.ckpt"]
+    call = cli("calibrate", *files, "--bpcer", "25%", "--data.target", folder.parent)
+    assert "APCER was not measured" in call.out
+    assert live[0]["score"] < load_model(tmp_path / "door.ckpt").threshold < live[1]["score"]

@@ -57,6 +57,7 @@ def test_the_sheet_gives_the_decision_that_predict_gives(runs, corpus, model):
     assert [axes.get_title() for axes in sheet.axes[:6]] == list(HEADINGS)
     names = {
         "recommended": ["crop 1", "crop 2"],
+        "linear_probe": ["crop 1", "crop 2"],
         "multi_branch": ["rgb branch", "low branch", "high branch", "depth branch"],
         "ensemble": ["α = 0.5 its lstm", "α = 1 its bilstm", "α = 1.5 its gru"],
     }

@@ -15,6 +15,7 @@ from lightning_fas.reporting import panels
 
 TITLES = {
     "recommended": [panels.MISTAKES],
+    "linear_probe": [panels.MISTAKES],
     "multi_branch": [panels.MISTAKES, panels.FREQUENCIES, panels.DEPTH],
     "ensemble": [panels.MISTAKES, panels.BLENDS],
 }
