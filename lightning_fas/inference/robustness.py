@@ -92,14 +92,14 @@ def robustness(
                 decisions = dict.fromkeys(counts, first.decision)
                 for name, spoil in spoilings.items():
                     if first.box:
-                        decisions[name] = detector(_spoiled(record, spoil, first.box)).decision
+                        decisions[name] = detector(spoiled_clip(record, spoil, first.box)).decision
             for name, decision in decisions.items():
                 counts[name][record.label][decision] += 1
             bar.update()
     return counts
 
 
-def _spoiled(record: Record, spoil: Spoiling, face: Box) -> Clip:
+def spoiled_clip(record: Record, spoil: Spoiling, face: Box) -> Clip:
     clip = open_clip(record.files)
     original = clip.frames
 

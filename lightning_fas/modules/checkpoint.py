@@ -69,7 +69,7 @@ class TrainingRecord:
             "complete_benchmarks": len(self.seen) == len(seen)
             and all(source.complete for source in data.sources),
             "split": data.splits.rule,
-            "train_videos": len(train),
+            "train_videos": len(set(train) - set(dev)),
             "dev_videos": len(dev),
         }
 
