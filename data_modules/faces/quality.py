@@ -1,7 +1,7 @@
 """How well a picture shows a face: its exposure, and the face's size and sharpness.
 
-No measure depends on how light the skin is. Exposure is that of the whole picture's brightest
-parts, and sharpness is a ratio of contrasts.
+Darker skin must not count as a worse picture. So exposure is that of the whole picture's brightest
+parts and not the face's mean, and sharpness is a ratio of contrasts.
 """
 
 from typing import NamedTuple

@@ -52,16 +52,21 @@ def prepare(args: list[str]) -> None:
     }
     videos = list(data.preparation.prepare(required, data.num_workers).values())
     report_problems(videos, most=len(videos))
+    only_scored = data.target.name if data.target and data.target not in data.sources else None
     for config, each in zip(configs, (data, *others), strict=True):
         if each.inputs.encoders:
-            _cache_features(each, list(required), config.settings["trainer"]["accelerator"])
+            accelerator = config.settings["trainer"]["accelerator"]
+            _cache_features(each, list(required), only_scored, accelerator)
     log.info(f"{sum(not v.problem for v in videos)} videos are ready in {data.cache.folder}.")
     if options.crops_dir and data.inputs.depth:
         count = write_crops(videos, data.inputs.depth.crops, data.cache, options.crops_dir)
         log.info(f"{count} crops of live videos are in {options.crops_dir}.")
 
 
-def _cache_features(data: AntiSpoofingData, records: list[Record], accelerator: object) -> None:
+def _cache_features(
+    data: AntiSpoofingData, records: list[Record], only_scored: str | None, accelerator: object
+) -> None:
+    """The dataset that is `only_scored` needs no copies to train on."""
     inputs = data.inputs
     for encoder in inputs.encoders:
         for backbone in backbones_of(encoder.network.to(memory_format=torch.channels_last)):
@@ -69,7 +74,9 @@ def _cache_features(data: AntiSpoofingData, records: list[Record], accelerator: 
     videos = data.preparation.prepare({record: [inputs.product] for record in records}).values()
     extractor = data.extractor(torch.device("cuda" if uses_cuda(accelerator) else "cpu"))
     usable = [video for video in videos if video.count]
-    extractor.reader(inputs.encoders, usable, inputs.copies, inputs.simulations)
+    training = [video for video in usable if video.record.dataset != only_scored]
+    extractor.reader(inputs.encoders, usable)
+    extractor.reader(inputs.encoders, training, inputs.copies, inputs.simulations)
 
 
 def download(args: list[str]) -> None:

@@ -48,6 +48,8 @@ def calibrate(scores: Scores, target: Target) -> dict[str, Any]:
     _require_support(scores, target)
     threshold = _threshold(scores, target)
     accepted, figures = scores.values >= threshold, rates(scores, threshold)  # NaN is not accepted.
+    if not len(scores.attacks):  # Unscored attacks say nothing about the threshold.
+        figures["apcer"] = math.nan
     return {
         "metric": target.metric,
         "target": target.rate,
@@ -117,7 +119,7 @@ def describe_calibration(record: Mapping[str, Any]) -> str:
     for metric, verb in (("apcer", "accepted"), ("bpcer", "rejected")):
         if record[metric] is None:
             lines.append(
-                f"{metric.upper()} was not measured, as there were no attacks. This threshold may "
+                f"{metric.upper()} was not measured, as no attack was scored. This threshold may "
                 "accept many: test it on some."
             )
             continue

@@ -34,8 +34,9 @@ def doubt(
         return f"the face is only {quality.height:.0f} px high: move closer"
     if quality.sharpness < LEAST_SHARPNESS:
         return "the face is blurred: hold still, and clean or focus the lens"
-    if scores.min() < threshold - CLEARLY and scores.max() > threshold + CLEARLY:
+    accepted = scores.mean() >= threshold
+    if scores.min() < threshold - CLEARLY and (accepted or scores.max() > threshold + CLEARLY):
         return "the frames disagree: record one person, in one take"
-    if scores.mean() >= threshold and not all(score >= threshold for score in others):
+    if accepted and not all(score >= threshold for score in others):
         return "another face looks like an attack: show one face only"
     return ""

@@ -50,7 +50,7 @@ class Plan:
     """Every recipe's entries are merged, so that each video is decoded once."""
 
     def __init__(self, timed: bool) -> None:
-        self.timed = timed
+        self.timed, self.encodes = timed, False
         self.required: dict[Record, list[Cached]] = {}
         self.workers: int | None = None
         self._records: dict[object, Record] = {}
@@ -69,6 +69,7 @@ class Plan:
             first = self._records.setdefault((record.root, record.path, record.boxes), record)
             self.required[first] = list(dict.fromkeys([*self.required.get(first, ()), *products]))
         self.workers = experiment.data.num_workers
+        self.encodes |= any(stage.module.inputs.encoders for stage in stages)
 
     def estimate(self, preparation: Preparation) -> str:
         """How many videos the cache lacks, and the time to come. The timed sample stays cached."""
@@ -79,7 +80,8 @@ class Plan:
         seconds = (time.monotonic() - start) / max(1, len(sample)) * len(jobs) / usable_cores()
         preparing = f"{duration(seconds)} to prepare {len(jobs)} videos, " if jobs else ""
         training = duration(sum(self._stage_seconds.values()))
-        return f"Estimate: {preparing}about {training} of training in all, at most."
+        encoding = " Frozen features that are not yet cached take longer." * self.encodes
+        return f"Estimate: {preparing}about {training} of training in all, at most.{encoding}"
 
 
 def most_steps(experiment: Experiment) -> float:

@@ -70,8 +70,8 @@ def load_weights(model: AntiSpoofingModule, content: dict[str, Any], path: Path)
 def read_model_file(path: Path) -> dict[str, Any]:
     if is_onnx(path):
         raise InputError(
-            f"{path} is an ONNX file, which only predict takes. This command needs the checkpoint "
-            "that it was exported from."
+            f"{path} is an ONNX file, which only predict and robustness take. This command needs "
+            "the checkpoint that it was exported from."
         )
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Give the model.ckpt of a run folder.")

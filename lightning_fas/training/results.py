@@ -23,6 +23,7 @@ from pytorch_lightning import Callback, Trainer
 from data_modules.cache.store import Video
 from data_modules.catalog.records import DEV, LABELS, SPLITS
 from data_modules.datamodule import AntiSpoofingData
+from data_modules.errors import UnreadableError
 from data_modules.media.clips import open_clip
 from data_modules.storage.digests import digest_of
 from data_modules.storage.files import atomic, write_text
@@ -146,12 +147,15 @@ def count_unsure(
         detector, clip = Detector(model), open_clip(video.record.files, video.record.boxes)
         yield from detector.other_scores(detector.extract(clip))
 
-    counts = dict.fromkeys(LABELS, 0)
+    counts, threshold = dict.fromkeys(LABELS, 0), model.threshold
     for video, scores in scored.items.items():
-        if count := prepared[video.record].count:
+        try:
+            count = prepared[video.record].count
             faces = [data.cache.read(video, crops, position) for position in range(count)]
-            others = other_scores(video) if faces[0]["crowded"] else ()
-            counts[video.record.label] += bool(doubt(faces, scores, others, model.threshold))
+            others = other_scores(video) if faces and faces[0]["crowded"] else ()
+            counts[video.record.label] += bool(faces and doubt(faces, scores, others, threshold))
+        except UnreadableError as error:  # It has its score, and this is not worth the result.
+            log.warning(f"Cannot tell whether {video.record} would be unsure: {error}.")
     return {f"unsure_{label}": count for label, count in counts.items()}
 
 

@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import default_collate
 from torchvision.transforms import v2
 
-from lightning_fas.modules import MultiBranch, StackedEnsemble
+from lightning_fas.modules import LinearProbe, MultiBranch, StackedEnsemble
 from tests.benchmarks.plain_preparation import crop, read_video
 from tests.benchmarks.plain_training import (
     DEVICE,
@@ -36,6 +36,9 @@ def score_crops(model, crops):
         patch = v2.Compose([v2.CenterCrop(size // 2), v2.Resize(size)])
         views = [frequency_views(picture, patch) for picture in pictures]
         return model(default_collate(views)).logits.mean().item()
+    if isinstance(model, LinearProbe):
+        by_frame = torch.stack(pictures).unflatten(0, (-1, len(model.crop_shares)))
+        return model(model.inputs.views.derive(by_frame)).logits.mean().item()
     return model.head(model.centre(model.backbone(NORMALISE(torch.stack(pictures))))).mean().item()
 
 

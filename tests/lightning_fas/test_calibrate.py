@@ -143,6 +143,7 @@ def test_live_videos_alone_give_the_strictest_threshold_for_a_bpcer():
     record = calibrate(scores(live=[1, 2, 4, 8, np.nan]), Target("bpcer", 0.4))
     assert (record["threshold"], record["bpcer"], record["apcer"]) == (1.5, 0.4, None)
     assert "APCER was not measured" in describe_calibration(record)
+    assert calibrate(scores(live=[1, 2], print=[np.nan]), Target("bpcer", 0.5))["apcer"] is None
     with pytest.raises(InputError, match="With live videos alone, use --bpcer"):
         calibrate(scores(live=range(10)), Target("apcer", 0.5))
 

@@ -1,11 +1,13 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from pytorch_lightning import Trainer
 
+from data_modules.catalog import Catalog
 from data_modules.datamodule import AntiSpoofingData
 from lightning_fas import Detector
 from lightning_fas.evaluation.metrics import Scores
@@ -91,9 +93,12 @@ def test_several_sources_give_an_estimate_from_heads_that_never_saw_them(
     printed = cli(*fit_args("linear_probe", tmp_path / "run", *THREE)).out
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     dev = read_scores(tmp_path / "run" / "scores-dev.csv")
-    each = [dev.column("dataset") == name for name in result["sources"]]
+    masks = [dev.column("dataset") == name for name in result["sources"]]
+    each = [Scores(dev.scores.values[mask], dev.scores.is_live[mask]) for mask in masks]
+    assert result["threshold"] == pytest.approx(held_out.new_camera_threshold(each))
     hters = [
-        Scores(dev.scores.values[m], dev.scores.is_live[m]).hter(result["threshold"]) for m in each
+        own.hter(held_out.new_camera_threshold([other for other in each if other is not own]))
+        for own in each
     ]
     assert result["new_camera"]["hter"] == pytest.approx(np.mean(hters))
     assert f"On a new camera, expect an HTER of about {np.mean(hters):.1%}" in printed
@@ -104,6 +109,22 @@ def test_several_sources_give_an_estimate_from_heads_that_never_saw_them(
     cli("validate", "--ckpt_path", checkpoint, "--run_dir", tmp_path / "again")
     again = read_scores(tmp_path / "again" / "scores-dev.csv").scores.values
     assert again == pytest.approx(dev.scores.values, abs=1e-5)
+
+    rows = [f"{r.files[0]},{r.label}" for r in Catalog(corpus).open("C").records]
+    (renamed := tmp_path / "renamed.csv").write_text("\n".join(["path,label", *rows]))
+    call = cli("validate", "--ckpt_path", checkpoint, "--data.sources", f"[{renamed}]", fails=True)
+    assert "Give that source its old name" in call.err
+
+
+def test_held_out_heads_start_afresh_in_a_second_fit(corpus):
+    model, data = tiny_probe(learning_rate=0), AntiSpoofingData(["C", "M"], root=corpus)
+    trainer = partial(Trainer, max_steps=1, accelerator="cpu", barebones=True)
+    trainer().validate(model, data, verbose=False)
+    trainer().fit(model, data)
+    for heads in (model.heads, model.held_out_heads):
+        torch.nn.init.ones_(heads.weight)
+    trainer().fit(model, data)
+    assert model.heads.weight.all() and not model.held_out_heads.weight.any()
 
 
 def test_one_source_keeps_its_dev_videos_out_of_training(corpus):

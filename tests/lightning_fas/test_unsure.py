@@ -14,6 +14,7 @@ from data_modules.inputs import Inputs
 from data_modules.media.images import resize
 from data_modules.transforms.views import Views
 from lightning_fas import Detector
+from lightning_fas.inference.doubts import doubt
 from tests.lightning_fas.small_models import FACE, Own
 
 LIVE, ATTACK = FACE.copy(), (FACE * (0.7, 0.9, 1)).astype(np.uint8)
@@ -81,6 +82,9 @@ def test_a_live_clip_spliced_with_an_attack_is_unsure(detector):
     result = detector([LIVE] * 7 + [ATTACK])
     assert (result.decision, result.score > result.threshold) == ("unsure", True)
     assert "frames disagree" in result.reason
+    faces = detector.extract(LIVE).faces
+    assert doubt(faces, np.array([0.9] * 7 + [-5]), (), threshold=0)
+    assert not doubt(faces, np.array([2.0] * 7 + [-0.5]), (), threshold=0)
 
 
 def test_a_face_in_few_frames_is_remarked_on(detector):

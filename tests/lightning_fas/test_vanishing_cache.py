@@ -42,13 +42,13 @@ def deletions(seed):
 
 @pytest.fixture(scope="module")
 def run(corpus, tmp_path_factory):
-    """Runs one of the three kinds of model on a few videos, and returns the score files."""
+    """Runs one kind of model on a few videos, and returns the score files."""
     root = tmp_path_factory.mktemp("few")
     for name, count in (("C", 16), ("M", 8)):
         records = sorted(Catalog(corpus).open(name).records, key=lambda r: r.subject)[:count]
         rows = [f"{record.files[0]},{record.label}" for record in records]
         (root / f"{name}.csv").write_text("\n".join(["path,label", *rows]))
-    small = {"recommended": FROZEN, "ensemble": {"folds": 2}, "multi_branch": {}}
+    small = {"recommended": FROZEN, "ensemble": {"folds": 2}}
 
     def run(name, command):
         out = tmp_path_factory.mktemp("run")
@@ -58,7 +58,7 @@ def run(corpus, tmp_path_factory):
         }
         changes = [
             f"--model.{key}={json.dumps(value).strip(chr(34))}"
-            for key, value in small[name].items()
+            for key, value in small.get(name, {}).items()
         ]
         assert (
             main([command, *own[command], *changes, f"--data.root={root}", f"--run_dir={out}"]) == 0
@@ -68,9 +68,9 @@ def run(corpus, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(len(TINY)))
 def test_scores_are_those_of_an_undisturbed_run(run, seed, tmp_path, monkeypatch):
-    name, command = list(TINY)[seed % 3], ("fit", "protocol")[seed % 2]
+    name, command = list(TINY)[seed % len(TINY)], ("fit", "protocol")[seed % 3 % 2]
     expected = run(name, command)
     monkeypatch.setenv("FAS_CACHE", str(tmp_path))
     with deletions(seed):

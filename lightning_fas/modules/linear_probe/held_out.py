@@ -1,6 +1,6 @@
 """Leaving each source out in turn, for a threshold and an error rate on a new camera."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -43,9 +43,11 @@ def independent_sources(data: AntiSpoofingData, same_people: Sequence[Sequence[s
     return others & (others @ classes).all(axis=1, keepdims=True)
 
 
-def scores_by_source(dev: VideoScores, names: Sequence[str]) -> dict[str, Scores]:
+def scores_by_source(dev: VideoScores, names: Iterable[str]) -> dict[str, Scores]:
+    """For those of the named sources that have dev videos."""
     whole, sources = dev.parts[""], np.array([video.record.dataset for video in dev.videos])
-    return {n: Scores(whole.values[sources == n], whole.is_live[sources == n]) for n in names}
+    masks = {name: sources == name for name in names if name in sources}
+    return {name: Scores(whole.values[mask], whole.is_live[mask]) for name, mask in masks.items()}
 
 
 def new_camera_threshold(by_source: Sequence[Scores]) -> float:
@@ -68,17 +70,22 @@ def _mean_and_spread(by_source: Sequence[np.ndarray]) -> tuple[float, float]:
     return mean, max(variance**0.5, 1e-6)
 
 
-def new_camera_estimate(by_source: dict[str, Scores], threshold: float) -> dict[str, Any]:
-    """Each source's errors when it was left out, and their means. Empty without both classes."""
-    errors = {
-        name: {
+def new_camera_estimate(
+    by_source: Mapping[str, Scores], others: Mapping[str, Sequence[str]]
+) -> dict[str, Any]:
+    """Each source's errors when it was left out, and their means. Empty without both classes.
+
+    A source is judged at the threshold that its independent `others` give, and not its own scores.
+    """
+    errors = {}
+    for name, scores in by_source.items():
+        threshold = new_camera_threshold([by_source[n] for n in others[name] if n in by_source])
+        errors[name] = {
             "attacks_accepted": int((scores.attacks >= threshold).sum()),
             "attacks": int((~scores.is_live).sum()),
             "live_rejected": int(scores.is_live.sum() - (scores.live >= threshold).sum()),
             "live": int(scores.is_live.sum()),
         }
-        for name, scores in by_source.items()
-    }
     far = [e["attacks_accepted"] / e["attacks"] for e in errors.values() if e["attacks"]]
     frr = [e["live_rejected"] / e["live"] for e in errors.values() if e["live"]]
     if not far or not frr:

@@ -1,7 +1,9 @@
 """Training the heads, beside a set of heads for each source that is left out."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import torch
@@ -23,6 +25,8 @@ from lightning_fas.modules.linear_probe.network import Heads, LevelledViews, Sta
 from lightning_fas.modules.probes import Probe, crop_probes
 from lightning_fas.modules.scoring import CONFIDENT_LOGIT, Prediction
 from lightning_fas.networks.backbone import Backbone
+
+log = logging.getLogger(__name__)
 
 SPOILED_LIVE = 0.6
 """A live face's camera copy counts for less than an attack's, so a spoiled picture is rejected."""
@@ -123,6 +127,14 @@ class LinearProbe(AntiSpoofingModule):
         left_out, dev = self._left_out(), set(data.usable(DEV))
         usable = [v not in dev or v.record.dataset in left_out for v in data.usable(TRAIN)]
         self._may_train_on = torch.tensor(usable, device=self.device)
+        if not self.trainer.ckpt_path:  # An earlier training may have seen the sources.
+            for weight in self.held_out_heads.parameters():
+                weight.data.zero_()
+        if len(data.sources) > max(1, len(left_out)):
+            log.warning(
+                f"{len(data.sources) - len(left_out)} of the sources cannot be left out to "
+                "estimate the error on a new camera. Add one with other people and both classes."
+            )
 
     def forward(self, batch: Batch) -> Prediction:
         features = (
@@ -155,10 +167,24 @@ class LinearProbe(AntiSpoofingModule):
         }
         return Adam([{"params": weights}, biases], self.learning_rate)
 
+    def on_validation_start(self) -> None:
+        """Held-out heads are found by the source's name. The main ones have seen its dev videos."""
+        if not self._left_out():
+            return
+        record, dev = self.training_record, self.datamodule.usable(DEV)
+        seen = {digest for each in record.seen for digest in each.videos}
+        strange = (v for v in dev if v.record.dataset not in record.training["sources"])
+        if video := next((v for v in strange if v.digest in seen), None):
+            raise InputError(
+                f"The model was trained on {video.record}, as part of one of "
+                f"{record.training['sources']}. Give that source its old name to validate on it."
+            )
+
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        outputs = self._outputs(batch)
-        left_out = self._left_out()
-        heads = [left_out.get(source.name, -1) for source in self.datamodule.sources]
+        if not (left_out := self._left_out()):
+            return super().validation_step(batch, batch_idx)
+        outputs, names = self._outputs(batch), self.training_record.training["sources"]
+        heads = [names.index(s.name) if s.name in left_out else -1 for s in self.datamodule.sources]
         head = torch.tensor(heads, device=self.device)[batch["domain"]]
         with torch.autocast(self.device.type, enabled=False):
             logits = self._pooled(self.held_out_heads(self.standardise(batch["features"])))
@@ -167,10 +193,9 @@ class LinearProbe(AntiSpoofingModule):
         return outputs
 
     def choose_threshold(self, dev: VideoScores) -> float:
-        by_source = held_out.scores_by_source(dev, list(self._left_out()))
-        threshold = held_out.new_camera_threshold(list(by_source.values()))
-        self.training_record.new_camera = held_out.new_camera_estimate(by_source, threshold)
-        return threshold
+        by_source = held_out.scores_by_source(dev, left_out := self._left_out())
+        self.training_record.new_camera = held_out.new_camera_estimate(by_source, left_out)
+        return held_out.new_camera_threshold(list(by_source.values()))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -200,8 +225,8 @@ class LinearProbe(AntiSpoofingModule):
         features, labels, weights = map(torch.cat, zip(*present, strict=True))
         return self.standardise(features), labels, weights
 
-    def _left_out(self) -> dict[str, int]:
-        """The sources that have held-out heads, and their places among those."""
+    def _left_out(self) -> dict[str, list[str]]:
+        """The sources that have held-out heads, and the sources that those are trained on."""
         names = self.training_record.training.get("sources", ())
-        trained = self.trains_on.any(dim=1).tolist()
-        return {name: place for place, name in enumerate(names) if trained[place]}
+        rows = zip(names, self.trains_on.tolist(), strict=True) if names else ()
+        return {name: list(compress(names, row)) for name, row in rows if any(row)}
