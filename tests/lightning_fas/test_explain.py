@@ -53,7 +53,7 @@ def test_the_sheet_gives_the_decision_that_predict_gives(runs, corpus, model):
     assert f"{video.name}(simulated)" in texts(sheet).replace(" ", "")
     figures = f"Score {decided.score:.2f}, threshold {decided.threshold:.2f}."
     assert f"Decision: {decided.decision}. {figures}" in texts(sheet)
-    assert f"evidence for {decided.decision}, the decision taken" in texts(sheet)
+    assert f"evidence for {decided.decision}, as the score says" in texts(sheet)
     assert [axes.get_title() for axes in sheet.axes[:6]] == list(HEADINGS)
     names = {
         "recommended": ["crop 1", "crop 2"],

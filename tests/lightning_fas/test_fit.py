@@ -47,7 +47,9 @@ def own_copy(corpus, name, folder, change=lambda record: record):
 
 def test_a_run_folder_holds_what_its_figures_come_from(cli, runs, model):
     folder, figures = runs[model], result(runs[model])
-    evaluated = cli("evaluate", folder / "scores-dev.csv", folder / "scores-test.csv", "--json")
+    files = (folder / "scores-dev.csv", folder / "scores-test.csv")
+    own_rule = [f"--threshold={figures['threshold']}"] * (model == "linear_probe")
+    evaluated = cli("evaluate", *files, *own_rule, "--json")
     assert {key: json.loads(evaluated.out)[key] for key in KEYS} == {k: figures[k] for k in KEYS}
     assert figures["simulated"] and json.loads(evaluated.out)["simulated"]
     assert torch.load(folder / "model.ckpt", weights_only=True)["threshold"] == figures["threshold"]

@@ -177,6 +177,7 @@ def test_fine_tuning_starts_from_the_weights_and_remembers_what_they_saw(
     args = fit_args(model, tmp_path / "run", "--data.sources", "[I]", "--init_from", first)
     rates = {
         "multi_branch": ["learning_rate"],
+        "linear_probe": ["learning_rate"],
         "recommended": ["learning_rate", "head_learning_rate"],
     }
     still = rates.get(model, [f"{part}_learning_rate" for part in ("cnn", "base", "meta")])

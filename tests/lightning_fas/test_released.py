@@ -16,6 +16,7 @@ from tests.conftest import TINY
 from tests.lightning_fas.test_fit import own_copy, scores
 
 RELEASE = "b61115e"
+RECIPES = {name: path for name, path in TINY.items() if name != "linear_probe"}
 # A transformer's statistics are not ImageNet's, and the release gave them only to pooled features.
 VIT = ["--model.backbone", "test_vit", "--model.crop_size", "160", "--model.views", "[rgb, high]"]
 SCRIPT = """
@@ -28,7 +29,7 @@ assert not any(main(args) for args in json.loads(sys.argv[1]))
 
 
 def grid_args(corpus, folder):
-    args = ["protocol", "--recipes", json.dumps(list(TINY.values())), "--data.root", corpus]
+    args = ["protocol", "--recipes", json.dumps(list(RECIPES.values())), "--data.root", corpus]
     return list(map(str, [*args, "--cells", "[{sources: [C], target: M}]", "--run_dir", folder]))
 
 
@@ -47,11 +48,11 @@ def released(corpus, fit_args, tmp_path_factory):
     if not shutil.which("git") or subprocess.run(archive, capture_output=True).returncode:
         pytest.skip("the release's commit is absent")
     shutil.unpack_archive(code / "all.tar", code)
-    folders = {name: out / f"grid/tiny_{name}/C_to_M/seed-0" for name in TINY} | {
+    folders = {name: out / f"grid/tiny_{name}/C_to_M/seed-0" for name in RECIPES} | {
         "vit": out / "vit"
     }
     calls = [grid_args(corpus, out / "grid"), fit_args("multi_branch", out / "vit", *VIT)]
-    for name in TINY:
+    for name in RECIPES:
         model = folders[name] / "model"
         calls.append(["export", "--ckpt_path", f"{model}.ckpt", "--out", f"{model}.onnx"])
     done = subprocess.run(

@@ -90,7 +90,7 @@ def test_fit_writes_a_report_that_loads_nothing_and_holds_no_picture(runs, model
     assert "casia_fasd|train+test|a fifth of the training subjects|yes" in page.text
     bases = [text for text in page.texts if text.endswith(" alone")]
     assert len(bases) == (3 if model == "ensemble" else 0)
-    assert len(page.svgs) == (8 if model == "multi_branch" else 6)
+    assert len(page.svgs) == {"multi_branch": 8, "linear_probe": 7}.get(model, 6)
     assert not any("<image" in svg for svg in page.svgs)
     links = [own[key] for _, own in page.tags for key in ("src", "href") if key in own]
     assert all(link.startswith(("data:", "#")) for link in links)

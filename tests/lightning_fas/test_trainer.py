@@ -25,7 +25,13 @@ from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from lightning_fas import Detector
 from lightning_fas.evaluation.score_files import read_scores
-from lightning_fas.modules import BackboneClassifier, MultiBranch, StackedEnsemble, base
+from lightning_fas.modules import (
+    BackboneClassifier,
+    LinearProbe,
+    MultiBranch,
+    StackedEnsemble,
+    base,
+)
 from lightning_fas.networks.backbone import HubWeights
 from lightning_fas.training.config import load_config
 from lightning_fas.training.experiment import fit
@@ -52,7 +58,7 @@ def arguments(name, **changes):
 
 
 def new_model(name="recommended", **changes):
-    kinds = {"multi_branch": MultiBranch, "ensemble": StackedEnsemble}
+    kinds = {"multi_branch": MultiBranch, "ensemble": StackedEnsemble, "linear_probe": LinearProbe}
     return kinds.get(name, BackboneClassifier)(**arguments(name, **changes))
 
 
@@ -100,6 +106,8 @@ def test_a_plain_trainer_and_fit_give_the_same_scores(model, data, corpus):
     result, steps = fit(config, callbacks=[Shaken()]), config.settings["trainer"]["max_steps"]
     seed_everything(3)
     own = new_model(model)
+    if model == "linear_probe":
+        data = AntiSpoofingData(**config.settings["data"])
     if model == "ensemble":
         trainer = own.fit_stages(data, lambda stage: new_trainer(Shaken(), max_steps=steps))
     else:

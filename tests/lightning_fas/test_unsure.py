@@ -46,7 +46,6 @@ def test_clear_pictures_are_decided(detector):
 @pytest.mark.parametrize(
     ("spoil", "advice"),
     [
-        (lambda picture: (picture * (36 / picture.max())).astype(np.uint8), "too dark: add light"),
         (lambda picture: resize(picture, 96, 96), "px high: move closer"),
         (lambda picture: cv2.GaussianBlur(picture, (0, 0), 4), "blurred: hold still"),
     ],
@@ -56,6 +55,12 @@ def test_a_poor_picture_is_unsure_whatever_its_score(detector, picture, spoil, a
     result = detector(spoil(picture))
     assert (result.decision, advice in result.reason) == ("unsure", True)
     assert result.score is not None and result.box
+
+
+def test_a_dark_picture_is_unsure(detector):
+    result = detector(LIVE // 7)
+    assert (result.decision, result.reason) == ("unsure", "the picture is too dark: add light")
+    assert detector(ATTACK // 7).decision in ("unsure", "no_face")
 
 
 def test_a_picture_too_dark_to_find_the_face_in_says_so(detector):

@@ -92,7 +92,7 @@ class LinearProbe(AntiSpoofingModule):
             *(Simulation("camera", number) for number in range(camera_copies)),
             *(Simulation("attack", number) for number in range(attack_copies)),
         )
-        encoder = Encoder(network, views, published=pretrained)
+        encoder = Encoder(network, views, published=True)
         inputs = Inputs(
             crops, views, encoders=(encoder,), simulations=simulations, trains_on_dev=True
         )
