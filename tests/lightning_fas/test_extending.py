@@ -60,4 +60,5 @@ def test_a_users_loss_joins_our_models_and_needs_no_trust(
     video = next(corpus.rglob("*.mp4"))
     folders = (project / "run", runs[model])
     mine, plain = (cli("predict", "--ckpt_path", f / "model.ckpt", video).rows[0] for f in folders)
-    assert mine["score"] != plain["score"]
+    # This loss moves the embedding, which a linear probe leaves frozen.
+    assert (mine["score"] == plain["score"]) == (model == "linear_probe")
