@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data_modules.transforms.fields import Size, bump, grid, homography, mottle, wander
+from data_modules.transforms.fields import Size, glare, homography, mottle, stripes, wander
 
 # The Beta distribution of how strongly a medium marks its picture, from 0 to 1. Most attacks are
 # plain to see; the faint few keep error rates above zero.
 STRENGTH_BETA = (1.2, 0.65)
+PERIODS = (6, 11)  # Of the stripes, in pixels.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def as_print(
     rng: Generator, footage: Iterator[np.ndarray], size: Size, length: int
 ) -> Iterator[np.ndarray]:
     """One frame, frozen on grainy paper."""
-    pattern = 0.5 * mottle(rng, size, 2.5) + _stripes(rng, size) * _stripes(rng, size)
+    pattern = 0.5 * mottle(rng, size, 2.5) + stripes(rng, size, PERIODS) * stripes(
+        rng, size, PERIODS
+    )
     paper = _medium(rng, size, pattern, tint=(1.08, 1.0, 0.88), edge=235)
     return _hold_up(rng, repeat(paper.show(next(footage)), length), size, length)
 
@@ -46,7 +49,7 @@ def as_replay(
     rng: Generator, footage: Iterator[np.ndarray], size: Size, length: int
 ) -> Iterator[np.ndarray]:
     """Every frame, on a bluish screen with moiré."""
-    screen = _medium(rng, size, _stripes(rng, size), tint=(0.88, 1.0, 1.15), edge=18)
+    screen = _medium(rng, size, stripes(rng, size, PERIODS), tint=(0.88, 1.0, 1.15), edge=18)
     return _hold_up(rng, map(screen.show, footage), size, length)
 
 
@@ -57,24 +60,13 @@ def _medium(
     fading = 0.5 * strength
     gamut = (1 - fading) * np.eye(3) + fading / 3
     texture = np.dstack([255 * (1 - strength * (0.3 + 0.1 * pattern))] * 3)
-    veil = strength * (48 + 70 * _glare(rng, size) + 6 * pattern)[..., None] * tint
+    lamp = glare(rng, size, (0.2, 0.8), (0.12, 0.35))
+    veil = strength * (48 + 70 * lamp + 6 * pattern)[..., None] * tint
     if rng.random() < 0.8 * strength:
         border = _border(rng, size)
         texture[border], veil[border] = 0, edge
     texture, veil = (layer.clip(0, 255).astype(np.uint8) for layer in (texture, veil))
     return Medium(0.3 + strength, gamut, texture, veil)
-
-
-def _stripes(rng: Generator, size: Size) -> np.ndarray:
-    """(H, W) wavy bands within ±1, as when one fine grid is seen through another."""
-    x, y = grid(size)
-    angle, period = rng.uniform(0, np.pi), rng.uniform(6, 11)
-    distance = x * np.cos(angle) + y * np.sin(angle) + 4 * mottle(rng, size, 80)
-    return np.sin(2 * np.pi * distance / period)
-
-
-def _glare(rng: Generator, size: Size) -> np.ndarray:
-    return bump(size, rng.uniform(0.2, 0.8, 2) * size, rng.uniform(0.12, 0.35, 2) * size)
 
 
 def _border(rng: Generator, size: Size) -> np.ndarray:

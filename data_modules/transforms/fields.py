@@ -45,3 +45,18 @@ def wander(rng: Generator, length: int, count: int, periods: tuple[float, float]
     phase = rng.uniform(0, 2 * np.pi, (2, 1, count))
     major, minor = np.sin(2 * np.pi * np.arange(length)[:, None] / period + phase)
     return 0.7 * major + 0.3 * minor
+
+
+def stripes(rng: Generator, size: Size, periods: tuple[float, float]) -> np.ndarray:
+    """(H, W) wavy bands within ±1, as when one fine grid is seen through another."""
+    x, y = grid(size)
+    angle, period = rng.uniform(0, np.pi), rng.uniform(*periods)
+    distance = x * np.cos(angle) + y * np.sin(angle) + 4 * mottle(rng, size, 80)
+    return np.sin(2 * np.pi * distance / period)
+
+
+def glare(
+    rng: Generator, size: Size, places: tuple[float, float], radii: tuple[float, float]
+) -> np.ndarray:
+    """A random `bump`. The ranges of its place and radii are shares of the picture."""
+    return bump(size, rng.uniform(*places, 2) * size, rng.uniform(*radii, 2) * size)

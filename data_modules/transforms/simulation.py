@@ -17,8 +17,10 @@ from data_modules.catalog.records import Record
 from data_modules.media.images import resize
 from data_modules.media.products import Item
 from data_modules.transforms.augmentation import reseeded
-from data_modules.transforms.fields import Size, bump, grid, homography, mottle
+from data_modules.transforms.fields import Size, bump, glare, homography, mottle, stripes
 
+GLARE = (0.1, 0.9), (0.1, 0.5)
+"""The ranges of a glare's place and radii, as shares of the picture."""
 FILMED_ATTACKS = 1 / 3
 """The share of simulated attacks that also pass through the camera."""
 DISTANT, DISTANT_HEIGHTS = 0.4, (48, 112)
@@ -106,7 +108,7 @@ def _screen(rng: Generator, picture: np.ndarray, face: np.ndarray) -> np.ndarray
     shown *= rng.uniform(0.4, 0.85) / max(shown.mean(), 0.15) * tint
     shown = _blur(shown, rng.uniform(0.5, 2.5) * unit)
     shown += rng.uniform(0, 0.45) * (_blur(shown, rng.uniform(4, 14) * unit) - shown)
-    moire = rng.uniform(0, 0.08) * (rng.random() < 0.3) * _stripes(rng, size, (3, 12))
+    moire = rng.uniform(0, 0.08) * (rng.random() < 0.3) * stripes(rng, size, (3, 12))
     veil = (rng.uniform(0, 0.1) + rng.uniform(0, 0.35) * _reflection(rng, size))[..., None]
     shown = shown.clip(0, 1) * (1 + moire[..., None]) * (1 - veil) + veil * tint
     return _held_up(rng, shown, picture, face, edge=rng.uniform(0, 0.15))
@@ -160,8 +162,8 @@ def _printed(rng: Generator, picture: np.ndarray, face: np.ndarray) -> np.ndarra
     black, white = rng.uniform(0.06, 0.25), rng.uniform(0.7, 1.0) * rng.uniform(0.9, 1.05, 3)
     ink = black + (white - black) * _blur(ink, rng.uniform(0.5, 1.8) * unit)
     grain = rng.uniform(0, 0.03) * mottle(rng, size, rng.uniform(1.2, 3))
-    bands = rng.uniform(0, 0.04) * (rng.random() < 0.3) * _stripes(rng, size, (3, 16))
-    sheen = rng.uniform(0, 0.25) * _glare(rng, size)
+    bands = rng.uniform(0, 0.04) * (rng.random() < 0.3) * stripes(rng, size, (3, 16))
+    sheen = rng.uniform(0, 0.25) * glare(rng, size, *GLARE)
     shading = 1 + grain + bands + 0.05 * mottle(rng, size, size[0] / 2)
     return (ink * shading[..., None] + sheen[..., None]).astype(np.float32)
 
@@ -182,22 +184,10 @@ def _held_up(
     return cv2.warpPerspective(shown.astype(np.float32), view, size, borderMode=cv2.BORDER_REFLECT)
 
 
-def _stripes(rng: Generator, size: Size, periods: tuple[float, float]) -> np.ndarray:
-    """(H, W) wavy bands within ±1, as when one fine grid is seen through another."""
-    x, y = grid(size)
-    angle, period = rng.uniform(0, np.pi), rng.uniform(*periods)
-    distance = x * np.cos(angle) + y * np.sin(angle) + 4 * mottle(rng, size, 80)
-    return np.sin(2 * np.pi * distance / period)
-
-
-def _glare(rng: Generator, size: Size) -> np.ndarray:
-    return bump(size, rng.uniform(0.1, 0.9, 2) * size, rng.uniform(0.1, 0.5, 2) * size)
-
-
 def _reflection(rng: Generator, size: Size) -> np.ndarray:
     """(H, W) in 0–1: a lamp's glare, or the straight edges of a window."""
     if rng.random() < 0.5:
-        return _glare(rng, size)
+        return glare(rng, size, *GLARE)
     square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) + rng.uniform(-0.1, 0.1, (4, 2))
     window = (square * rng.uniform(0.15, 0.8, 2) + rng.uniform(-0.2, 0.7, 2)) * size
     return 0.6 * _blur(_polygon(size, window), rng.uniform(1, 8))
