@@ -1,4 +1,4 @@
-"""How well a picture shows a face: its exposure, and the face's size and sharpness.
+"""How well a picture shows a face: its exposure, and the face's size, sharpness and blockiness.
 
 Darker skin must not count as a worse picture. So exposure is that of the whole picture's brightest
 parts and not the face's mean, and sharpness is a ratio of contrasts.
@@ -13,6 +13,8 @@ from data_modules.media.images import halve_towards, resize
 
 SIDE = 96
 """Faces are compared at this size, in pixels."""
+BLOCK, LARGE_FACE = 8, 448
+"""JPEG's blocks, in pixels. On a face higher than the second, they shrink away in its crop."""
 
 
 class Quality(NamedTuple):
@@ -21,6 +23,8 @@ class Quality(NamedTuple):
     """Of the face, in pixels."""
     sharpness: float
     """The contrast of the face's fine detail over that of its coarse features."""
+    blockiness: float
+    """How much more the face changes at the edges of JPEG's blocks than inside them."""
 
     @classmethod
     def of(cls, frame: np.ndarray, face: np.ndarray) -> "Quality":
@@ -29,7 +33,20 @@ class Quality(NamedTuple):
         grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
         fine, medium, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 5))
         sharpness = (fine - medium).std() / ((medium - coarse).std() + 1e-3)
-        return cls(exposure_of(frame), len(face), float(sharpness))
+        return cls(exposure_of(frame), len(face), float(sharpness), blockiness_of(face))
+
+
+def blockiness_of(face: np.ndarray) -> float:
+    """The grid may start anywhere, as the picture may have been cropped since it was compressed."""
+    if min(face.shape[:2]) <= BLOCK:
+        return 0.0
+    grey, excess = cv2.cvtColor(face, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.0
+    for lines in (grey, grey.T):
+        steps = np.abs(np.diff(lines)).mean(0)
+        by_offset = steps[: len(steps) // BLOCK * BLOCK].reshape(-1, BLOCK).mean(0)
+        usual = (by_offset.sum() - by_offset.max()) / (BLOCK - 1)
+        excess += (by_offset.max() - usual) / (usual + 1) / 2
+    return float(excess * min(1, LARGE_FACE / len(face)))
 
 
 def exposure_of(frame: np.ndarray) -> float:

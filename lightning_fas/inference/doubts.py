@@ -12,6 +12,7 @@ TOO_DARK = "the picture is too dark: add light"
 LEAST_EXPOSURE = 40
 LEAST_HEIGHT = 50
 LEAST_SHARPNESS = 0.19
+MOST_BLOCKINESS = 0.65
 CLEARLY = 1.0
 """A frame that is this many logits from the threshold is clearly on its side."""
 
@@ -34,6 +35,8 @@ def doubt(
         return f"the face is only {quality.height:.0f} px high: move closer"
     if quality.sharpness < LEAST_SHARPNESS:
         return "the face is blurred: hold still, and clean or focus the lens"
+    if quality.blockiness > MOST_BLOCKINESS:
+        return "the picture is compressed too heavily: send it at a higher quality"
     accepted = scores.mean() >= threshold
     if scores.min() < threshold - CLEARLY and (accepted or scores.max() > threshold + CLEARLY):
         return "the frames disagree: record one person, in one take"

@@ -15,6 +15,7 @@ from data_modules.media.images import resize
 from data_modules.transforms.views import Views
 from lightning_fas import Detector
 from lightning_fas.inference.doubts import doubt
+from lightning_fas.inference.robustness import SPOILINGS
 from tests.lightning_fas.small_models import FACE, Own
 
 LIVE, ATTACK = FACE.copy(), (FACE * (0.7, 0.9, 1)).astype(np.uint8)
@@ -48,6 +49,7 @@ def test_clear_pictures_are_decided(detector):
     [
         (lambda picture: resize(picture, 96, 96), "px high: move closer"),
         (lambda picture: cv2.GaussianBlur(picture, (0, 0), 4), "blurred: hold still"),
+        (lambda picture: SPOILINGS["JPEG quality 15"](picture, None)[3:, 5:], "higher quality"),
     ],
 )
 @pytest.mark.parametrize("picture", [LIVE, ATTACK])
@@ -72,7 +74,7 @@ def test_darker_skin_in_the_same_light_is_no_worse_a_picture():
     darker = FACE.copy()
     darker[60:180, 75:175] //= 4
     light, dark = (Quality.of(each, each[66:178, 78:170]) for each in (FACE, darker))
-    assert dark == pytest.approx(light, rel=0.03)
+    assert dark[:3] == pytest.approx(light[:3], rel=0.03) and dark.blockiness <= light.blockiness
 
 
 def test_a_further_face_that_looks_like_an_attack_is_not_accepted(detector):

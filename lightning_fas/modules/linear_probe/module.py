@@ -66,7 +66,7 @@ class LinearProbe(AntiSpoofingModule):
         backbone: str = "vit_small_patch14_reg4_dinov2.lvd142m",
         pretrained: bool = True,
         crop_size: int = 224,
-        layers: Sequence[int] = (8, 9),
+        layers: Sequence[int] = (7, 8, 9),
         margins: Sequence[float] = (0.0, 1.5),
         crop_weights: Sequence[float] = (1.0, 2.0),
         frames: int = 8,
@@ -74,7 +74,7 @@ class LinearProbe(AntiSpoofingModule):
         attack_copies: int = 3,
         camera_share: float = 0.5,
         attack_share: float = 0.25,
-        head_decay: float = 1.0,
+        head_decay: float = 0.3,
         learning_rate: float = 0.002,
         same_people: Sequence[Sequence[str]] = (),
     ) -> None:
