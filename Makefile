@@ -1,6 +1,7 @@
 # make protocol-b             the small recipes on a simulated corpus
 # make protocol-b DATA=DIR    the papers' recipes on the datasets under DIR
-# The other GRIDS work alike. OUT=DIR moves the results, and ARGS='...' passes options on.
+# The other GRIDS work alike, but those in NEED_DATA have no simulated corpus.
+# OUT=DIR moves the results, and ARGS='...' passes options on.
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -8,12 +9,20 @@ FAS := $(BIN)/python -m lightning_fas
 INSTALLED := .venv/.installed
 DEMO := data/demo
 
-GRIDS := protocol-a protocol-b protocol-limited protocol-oulu \
-	ablation-views ablation-fusion ablation-ensemble
+NEED_DATA := protocol-b-celeba protocol-wcs protocol-siw-mv2
+GRIDS := baselines protocol-a protocol-b protocol-limited protocol-mi protocol-oulu \
+	protocol-unseen-attack $(NEED_DATA) ablation-views ablation-fusion ablation-ensemble
 GRID = $(subst -,_,$(patsubst protocol-%,%,$@))
 SMALL := multi_branch_small
 protocol-b: SMALL := multi_branch_small, ensemble_small
 protocol-limited ablation-ensemble: SMALL := ensemble_small
+protocol-mi protocol-unseen-attack: SMALL := recommended_small
+baselines: SMALL := ssdg_small, ssan_small, sa_fas_small, gac_fas_small, cdcn_small, \
+	flip_v_small, flip_it_small, flip_mcl_small, gd_fas_small, \
+	multi_branch_small, ensemble_small, recommended_small
+protocol-b-celeba: NEEDS := OULU-NPU, CASIA-FASD, Replay-Attack, MSU-MFSD and CelebA-Spoof
+protocol-wcs: NEEDS := FLIP's frames of WMCA, CeFA, CASIA-SURF and CelebA-Spoof
+protocol-siw-mv2: NEEDS := SiW-Mv2 and its four lists
 
 .PHONY: install test lint benchmark demo-data dashboard picture $(GRIDS)
 
@@ -49,7 +58,12 @@ picture:
 dashboard: $(INSTALLED)
 	@$(FAS) dashboard $(ARGS)
 
-$(GRIDS): $(INSTALLED) $(if $(DATA),,demo-data)
+ifeq ($(DATA),)
+$(NEED_DATA):
+	$(error $@ needs DATA=DIR, a folder that holds $(NEEDS). See docs/benchmarks.md)
+endif
+
+$(if $(DATA),$(GRIDS),$(filter-out $(NEED_DATA),$(GRIDS))): $(INSTALLED) $(if $(DATA),,demo-data)
 	@$(FAS) protocol --config $(GRID) --data.root "$(or $(DATA),$(DEMO))" \
 		--run_dir "$(or $(OUT),runs/$@$(if $(DATA),,-demo))" \
 		$(if $(DATA),,--recipes '[$(SMALL)]') $(ARGS)

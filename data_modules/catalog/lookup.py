@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data_modules.catalog import folders, manifests
+from data_modules.catalog import folders, manifests, unseen_attacks
 from data_modules.catalog.layouts import BENCHMARKS
 from data_modules.catalog.layouts.benchmark import Benchmark
 from data_modules.catalog.records import Dataset
@@ -112,8 +112,9 @@ class Catalog:
 
     A dataset is a benchmark's name or letter, which is looked for anywhere under `root`, or a
     folder or manifest, relative to `root` or to the working folder. `NAME@PROTOCOL` keeps the
-    videos of one of a benchmark's protocols. With `annotations`, a benchmark's records carry the
-    face boxes that it ships.
+    videos of one of a benchmark's protocols, and `NAME@unseen_TYPE` holds one attack type of any
+    dataset out of training. With `annotations`, a benchmark's records carry the face boxes that it
+    ships.
     """
 
     def __init__(self, root: str | Path | None = None, annotations: bool = False) -> None:
@@ -140,8 +141,10 @@ class Catalog:
         return f"{name}@{protocol}" if protocol else name
 
     def _split(self, spec: str) -> tuple[str, str]:
-        name, at, protocol = spec.rpartition("@")
-        return (name, protocol) if at and not self._locate(spec) else (spec, "")
+        # An attack type is a user's text, and may hold an @ itself.
+        match = re.fullmatch(rf"(.*)@({unseen_attacks.PREFIX}.*)", spec, re.DOTALL)
+        name, protocol = match.groups() if match else spec.rpartition("@")[::2]
+        return (name, protocol) if name and not self._locate(spec) else (spec, "")
 
     def _survey(self, folder: Path) -> Survey:
         if folder not in self.surveys:
@@ -190,13 +193,17 @@ class Catalog:
         )
 
     def _select(self, name: str, protocol: str) -> Dataset:
+        if protocol.startswith(unseen_attacks.PREFIX):
+            attack_type = protocol.removeprefix(unseen_attacks.PREFIX)
+            return replace(unseen_attacks.hold_out(self.open(name), attack_type), protocol=protocol)
         layout = self._find(name)[1]
         protocols = layout.protocols if layout else {}
         if protocol not in protocols:
-            known = ", ".join(protocols) or "none"
+            known = ", ".join([*protocols, f"{unseen_attacks.PREFIX}TYPE"])
             raise InputError(f"{name} has no protocol '{protocol}'; it has {known}.")
         whole = self.open(name)
-        return replace(whole, records=list(filter(protocols[protocol], whole.records)))
+        records = list(filter(protocols[protocol], whole.records))
+        return replace(whole, records=records, protocol=protocol)
 
     def _read(self, name: str) -> Dataset:
         place, layout = self._find(name)
@@ -212,7 +219,7 @@ class Catalog:
             splits = Counter(record.split for record in dataset.records)
             log.warning(
                 f"{dataset.name}: {layout.published} videos were published; this copy gives "
-                f"{', '.join(f'{count} {split}' for split, count in splits.items())}."
+                f"{', '.join(f'{count} {split}'.strip() for split, count in splits.items())}."
             )
         return dataset
 

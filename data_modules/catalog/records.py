@@ -79,3 +79,11 @@ class Dataset:
     simulated: bool = False
     origin: str = ""
     """The benchmark whose subject numbers it uses."""
+    protocol: str = ""
+    """What follows the @ in its name."""
+    unseen_attack: str = ""
+    """The attack type that is never trained on, and is the only one tested."""
+
+    def subject_of(self, record: Record) -> str:
+        """A benchmark's video without a subject stands for itself."""
+        return record.subject or (record.path if self.benchmark else "")

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from natsort import natsorted
 
 from data_modules.catalog.records import DEV, LABELS, TEST, TRAIN, Dataset, Record
+from data_modules.catalog.unseen_attacks import is_unseen, unseen_test_set
 from data_modules.errors import InputError
 from data_modules.storage.files import is_image
 from data_modules.storage.spelling import composed
@@ -20,6 +21,8 @@ from data_modules.storage.spelling import composed
 MIN_SUBJECTS = 6
 STILL_BLOCKS = 10
 HELD_OUT = 0.2
+MOST_DEV = 2000
+"""A fifth of CelebA-Spoof would outvote all other sources, and take longer than the training."""
 
 Group = list[Record]
 TargetSplit = Literal["train+test", "test"]
@@ -123,7 +126,7 @@ def make_splits(
 ) -> Splits:
     """Split `sources` into train and dev, and take the test records from `target`.
 
-    No test record's label is read. `train_on_test` defaults to true for benchmarks only.
+    No test record's label affects train or dev. `train_on_test` defaults to true for benchmarks.
     """
     splits = Splits(rule={"seed": seed, "sources": {}})
     for source in sources:
@@ -134,9 +137,17 @@ def make_splits(
             records = [record for record in records if record not in held_out]
         elif not (source.benchmark if train_on_test is None else train_on_test):
             records = [record for record in records if record.split != TEST]
-        _add_source(splits, source.name, records, seed, stable=cut)
-    if target is not None and not any(target is source for source in sources):
-        splits.test, splits.rule["test"] = _unseen_test_set(target, target_split)
+        records = [record for record in records if not is_unseen(source, record)]
+        _add_source(splits, source, records, seed, stable=cut)
+    is_own = any(target is source for source in sources)
+    if target is not None and not is_own:
+        splits.test, splits.rule["test"] = _other_test_set(target, target_split)
+    if target is not None and target.unseen_attack:
+        seen = [r for r in (*splits.train, *splits.dev) if r.dataset == target.name]
+        splits.test = unseen_test_set(target, splits.test, seen if is_own else None)
+        splits.rule["test"] += f", with {target.unseen_attack} as the only attack"
+    if protocols := {d.name: d.protocol for d in (*sources, target) if d and d.protocol}:
+        splits.rule["protocols"] = protocols
     rules = splits.rule["sources"].values()
     splits.rule["subject_disjoint"] = all(rule["subject_disjoint"] for rule in rules)
     return splits
@@ -150,7 +161,7 @@ def require_both_classes(records: Sequence[Record], split: str) -> None:
         )
 
 
-def _unseen_test_set(target: Dataset, target_split: TargetSplit) -> tuple[list[Record], str]:
+def _other_test_set(target: Dataset, target_split: TargetSplit) -> tuple[list[Record], str]:
     wanted = (TEST,) if target_split == TEST else (TRAIN, TEST, "")
     records = [record for record in target.records if record.split in wanted]
     if not records:
@@ -161,7 +172,12 @@ def _unseen_test_set(target: Dataset, target_split: TargetSplit) -> tuple[list[R
 def _own_test_set(dataset: Dataset, seed: int) -> tuple[list[Record], str]:
     if marked := [record for record in dataset.records if record.split == TEST]:
         return marked, TEST
-    if dataset.benchmark or not has_subjects(dataset.records):
+    if dataset.benchmark:
+        raise InputError(
+            f"{dataset.name} is its own target, but this copy has no test split. Complete it as "
+            "docs/benchmarks.md describes, or set --data.target to another dataset."
+        )
+    if not has_subjects(dataset.records):
         raise InputError(
             f"{dataset.name} is its own target but has no test split, and cutting one takes a "
             f"subject on every row and at least {MIN_SUBJECTS} subjects; anything less would test "
@@ -173,25 +189,32 @@ def _own_test_set(dataset: Dataset, seed: int) -> tuple[list[Record], str]:
     return [r for r in dataset.records if fractions[r.subject] <= limit], "a fifth of the subjects"
 
 
-def _add_source(splits: Splits, name: str, records: list[Record], seed: int, stable: bool) -> None:
+def _add_source(
+    splits: Splits, source: Dataset, records: list[Record], seed: int, stable: bool
+) -> None:
     dev = [record for record in records if record.split == DEV]
     pool = [record for record in records if record.split != DEV]
     if not pool:
         raise InputError(
-            f"{name} has no training videos. To train on rows marked test, set "
+            f"{source.name} has no training videos. To train on rows marked test, set "
             "--data.train_on_test true."
         )
     groups, how = group_records(pool), DEV
     if not dev:
         # The official training split gives up the dev set, so that it is the same in any grid.
-        own = {key: group for key, group in groups.items() if group[0].split != TEST} or groups
-        dev = [r for key in _hold_out(own, seed, stable) for r in groups.pop(key)]
-        how = f"a fifth of the training {'subjects' if has_subjects(pool) else 'groups'}"
+        own = {key: group for key, group in groups.items() if group[0].split != TEST}
+        if labels_of([r for group in own.values() for r in group]) != labels_of(pool):
+            own = groups
+        size = sum(map(len, own.values()))
+        share = min(HELD_OUT, MOST_DEV / size) if source.benchmark else HELD_OUT
+        dev = [r for key in _hold_out(own, share, seed, stable) for r in groups.pop(key)]
+        part = "a fifth" if share == HELD_OUT else f"{share:.1%}"
+        how = f"{part} of the training {'subjects' if has_subjects(pool) else 'groups'}"
     train = [record for group in groups.values() for record in group]
     train_subjects, dev_subjects = ({r.subject for r in side} for side in (train, dev))
     splits.groups += groups.values()
     splits.dev += sorted(dev, key=lambda record: record.path)
-    splits.rule["sources"][name] = {
+    splits.rule["sources"][source.name] = {
         "train": "train+test" if any(record.split == TEST for record in train) else TRAIN,
         "dev": how,
         "subject_disjoint": "" not in train_subjects | dev_subjects
@@ -199,8 +222,8 @@ def _add_source(splits: Splits, name: str, records: list[Record], seed: int, sta
     }
 
 
-def _hold_out(groups: dict[str, Group], seed: int, stable: bool) -> list[str]:
-    """A fifth of the groups, with each class on both sides wherever the groups allow it.
+def _hold_out(groups: dict[str, Group], share: float, seed: int, stable: bool) -> list[str]:
+    """A `share` of the groups, with each class on both sides wherever the groups allow it.
 
     `stable` goes by each group's own hash, so that new groups move no old one.
     """
@@ -210,9 +233,9 @@ def _hold_out(groups: dict[str, Group], seed: int, stable: bool) -> list[str]:
     for key in order:
         strata[labels[key]].append(key)
     if stable:
-        chosen = [key for key in order if HELD_OUT < hash_fraction(key, seed) <= 2 * HELD_OUT]
+        chosen = [key for key in order if HELD_OUT < hash_fraction(key, seed) <= HELD_OUT + share]
     else:
-        chosen = [key for keys in strata.values() for key in keys[: round(len(keys) * HELD_OUT)]]
+        chosen = [key for keys in strata.values() for key in keys[: round(len(keys) * share)]]
 
     def leaves_every_class(keys: list[str]) -> bool:
         kept = {label for key in groups.keys() - keys for label in labels[key]}

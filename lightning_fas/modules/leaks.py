@@ -91,5 +91,4 @@ def _dataset_hash(dataset: Dataset) -> str:
 
 
 def _subject(dataset: Dataset, record: Record) -> str:
-    """A benchmark's video without a subject stands for itself, which tells it from its copies."""
-    return composed(record.subject or (record.path if dataset.benchmark else ""))
+    return composed(dataset.subject_of(record))

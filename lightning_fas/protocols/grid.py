@@ -1,15 +1,17 @@
 """A grid file: which recipes run on which cells, with which seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from data_modules.catalog import Catalog, unseen_attacks
 from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from lightning_fas.training.config import Config, folder_name, overlay, parse_config, read_config
 
-GRID_KEYS = ("recipes", "variants", "seeds", "cells", "leave_one_out")
+CELL_KEYS = ("cells", "leave_one_out", "leave_one_attack_out")
+GRID_KEYS = ("recipes", "variants", "seeds", *CELL_KEYS)
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,16 @@ def load_grid(
     keys: dict[str, Any] = {}
     overlays = []
     for layer in [*map(read_config, files), dict(flags or {})]:
-        if "cells" in layer and "leave_one_out" in layer:
-            raise InputError("A grid takes either cells or leave_one_out, not both.")
-        if "leave_one_out" in layer:
-            layer["cells"] = _leave_one_out(_names(layer.pop("leave_one_out"), "leave_one_out"))
+        if len(given := [key for key in CELL_KEYS if key in layer]) > 1:
+            raise InputError(f"A grid takes either {given[0]} or {given[1]}, not both.")
+        keys = {key: value for key, value in keys.items() if not (given and key in CELL_KEYS)}
         keys |= {key: layer.pop(key) for key in GRID_KEYS if key in layer}
         overlays += overlay(layer)
-    if not isinstance(keys.get("cells"), list) or not keys["cells"] or not keys.get("recipes"):
-        raise InputError("A grid needs recipes, and cells or leave_one_out. Try --config b.")
+    if not any(map(keys.get, CELL_KEYS)) or not keys.get("recipes"):
+        raise InputError(
+            "A grid needs recipes, and cells or leave_one_out or leave_one_attack_out. "
+            "Try --config b."
+        )
     seeds = _names(keys.get("seeds", [0]), "seeds")
     if not all(seed.isdecimal() for seed in seeds):
         raise InputError(f"seeds must be whole numbers, not {seeds}.")
@@ -104,14 +108,15 @@ def load_grid(
         isinstance(v or {}, dict) for v in variants.values()
     ):
         raise InputError("variants must map each name to settings, such as {a: {model: {…}}}.")
-    return Grid(
+    grid = Grid(
         name=Path(files[0]).stem if files else "grid",
         recipes=_names(keys["recipes"], "recipes"),
-        cells=[_cell(cell) for cell in keys["cells"]],
+        cells=[],
         seeds=list(map(int, seeds)),
         variants={str(name): changes or {} for name, changes in variants.items()},
         arguments=[*overlays, *arguments],
     )
+    return replace(grid, cells=_cells(keys, grid))
 
 
 def is_grid(name: str) -> bool:
@@ -125,6 +130,18 @@ def _names(value: Any, key: str) -> list[str]:
     return list(map(str, values))
 
 
+def _cells(keys: Mapping[str, Any], grid: Grid) -> list[Cell]:
+    if "leave_one_out" in keys:
+        return _leave_one_out(_names(keys["leave_one_out"], "leave_one_out"))
+    if "leave_one_attack_out" in keys:
+        datasets = _names(keys["leave_one_attack_out"], "leave_one_attack_out")
+        root = parse_config(next(iter(grid.names.values()))).settings["data"]["root"]
+        return _leave_one_attack_out(datasets, Catalog(root))
+    if not isinstance(keys["cells"], list):
+        raise InputError("cells must be a list, such as [{sources: [O, C], target: M}].")
+    return list(map(_cell, keys["cells"]))
+
+
 def _cell(cell: Any) -> Cell:
     required = {"sources", "target"}
     if not isinstance(cell, dict) or not required <= set(cell) <= {*required, "name", "group"}:
@@ -134,12 +151,25 @@ def _cell(cell: Any) -> Cell:
     return Cell(str(name), sources, target, str(cell.get("group", "")))
 
 
-def _leave_one_out(datasets: list[str]) -> list[dict[str, Any]]:
+def _leave_one_out(datasets: list[str]) -> list[Cell]:
     if len(set(datasets)) < max(2, len(datasets)):
         raise InputError("leave_one_out needs two or more different datasets.")
     names = [Path(dataset).name for dataset in datasets]
     names = names if len(set(names)) == len(names) else datasets
     return [
-        {"name": name, "sources": [d for d in datasets if d != target], "target": target}
+        Cell(name, [d for d in datasets if d != target], target)
         for name, target in zip(names, datasets, strict=True)
     ]
+
+
+def _leave_one_attack_out(datasets: list[str], catalog: Catalog) -> list[Cell]:
+    """A fold for each attack type of each dataset, which is both its source and its target."""
+    cells = []
+    for spec in datasets:
+        if (dataset := catalog.open(spec)).protocol:
+            raise InputError(f"leave_one_attack_out takes whole datasets, and {spec} is a part.")
+        for attack_type in unseen_attacks.attack_types(dataset):
+            name = attack_type if len(datasets) == 1 else f"{dataset.name}_{attack_type}"
+            fold = f"{spec}@{unseen_attacks.PREFIX}{attack_type}"
+            cells.append(Cell(name, [fold], fold, dataset.name))
+    return cells

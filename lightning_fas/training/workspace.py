@@ -44,7 +44,9 @@ class Workspace:
     def data(self, settings: Mapping[str, Any]) -> AntiSpoofingData:
         data = new_data(settings)
         data.catalog.surveys, data.preparation = self._surveys, self.preparation
-        data.catalog = self._catalogs.setdefault(digest_of(settings), data.catalog)
+        # Recipes share a cell's records, of which CelebA-Spoof has half a million.
+        key = digest_of([settings.get(n) for n in ("sources", "target", "root", "annotations")])
+        data.catalog = self._catalogs.setdefault(key, data.catalog)
         return data
 
     def remove_unused_stages(self) -> None:

@@ -76,7 +76,7 @@ def test_half_a_dataset_is_counted_against_the_published_one(cli, root):
         ("deep", ["holds OULU-NPU and other datasets"]),
         ("a/mine/live", ["is not a dataset", "manifest.csv"]),
         ("O@5", ["no protocol '5'", "1, 2, 3_1"]),
-        ("a/mine@1", ["no protocol '1'; it has none"]),
+        ("a/mine@1", ["no protocol '1'; it has unseen_TYPE"]),
     ],
 )
 def test_a_mistake_gets_its_remedy(cli, root, name, words):

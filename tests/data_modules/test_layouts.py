@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from data_modules.catalog import Catalog
 from data_modules.catalog.layouts import BENCHMARKS
 from data_modules.catalog.lookup import NAMES
 from data_modules.catalog.records import WHOLE_FRAME
+from data_modules.catalog.splits import make_splits
 
 MOBILE_ATTACK = "attack/attack_client005_session01"
 # path: label, subject, attack type, split
@@ -46,6 +48,14 @@ SAMPLES = {
         "Test/spoof/165/165-2-3-4-2.mov": "attack,165,replay,test",
         "Test/live/153/153-2-1-1-1.m.mov": "live,153,,test",
     },
+    "siw_mv2": {
+        "Live/Live_10.mov": "live,,,",
+        "Spoof/Makeup_Cosmetic/Makeup_Co_9.mov": "attack,,cosmetic,",
+        "Spoof/Print/Paper_1.mp4": "attack,,print,",
+        "Spoof/Paper/Paper_2.mov": "attack,,print,",
+        "Spoof/Mask_PaperMask/Mask_Paper_1.avi": "attack,,paper_mask,",
+        "Spoof/Partial_PaperGlasses/Partial_Paperglass_1.mov": "attack,,paper_glasses,",
+    },
     "replay_mobile": {
         "train/real/client001_session02_authenticate_tablet_adverse.mov": "live,1,,train",
         f"devel/{MOBILE_ATTACK}_mattescreen_fixed_mobile_photo_lightoff.mov": "attack,5,replay,dev",
@@ -77,6 +87,19 @@ SAMPLES = {
     },
     "flip_msu": {"test/real/real_client026_laptop_SD_scene01_frame0.png": "live,26,,test"},
     "flip_celeb": {"fake/563_spoof_348234.jpg": "attack,563,,train"},
+    "flip_wmca": {
+        "test/real/31.01.18_036_01_000_0_00_00.jpg": "live,36,,test",
+        "train/fake/31.01.18_514_01_035_1_05_00.jpg": "attack,514,glasses,train",
+    },
+    "flip_cefa": {
+        "train/real/3_499_1_1_1_00.jpg": "live,3_499,,train",
+        "test/fake/1_299_3_1_4_00.jpg": "attack,1_299,replay,test",
+    },
+    "flip_surf": {
+        "train/real/Training_real_part_CLKJ_CS0110_real.rssdk_color_91.jpg": "live,cs110,,train",
+        "train/fake/Testing_0028_028408-color.jpg": "attack,,print,train",
+        "test/real/Val_0007_007243-color.jpg": "live,,,test",
+    },
 }
 ENROLMENT = (
     "enroll/train/client001_session01_webcam_enroll_adverse.mov",
@@ -97,7 +120,8 @@ def described(rows):
 
 
 def expected(name, wrapper=""):
-    return {wrapper + p.removesuffix("_frame0.png"): facts for p, facts in SAMPLES[name].items()}
+    frame = re.compile(r"_frame0\.png|_00\.jpg")
+    return {wrapper + frame.sub("", path): facts for path, facts in SAMPLES[name].items()}
 
 
 def listing(shared, name):
@@ -159,7 +183,27 @@ def test_a_dump_joins_the_frames_of_a_video_and_is_no_benchmark(cli, tmp_path):
     assert "and other datasets" in cli("index", tmp_path / "MCIO", fails=True).err
 
 
-@pytest.mark.parametrize("name", ["lcc_fasd", "flip_celeb"])
+def test_wmca_has_each_video_once_and_live_people_for_dev(tmp_path):
+    live = [f"real/31.01.18_{subject:03d}_01_000_0_00" for subject in range(10)]
+    masks = [f"fake/31.01.18_{subject}_01_000_2_01" for subject in range(100, 110)]
+    touch(tmp_path, [f"train/{video}_{frame}.jpg" for video in live + masks for frame in (10, 15)])
+    touch(tmp_path, [f"test/{video}_{frame}.jpg" for video in live for frame in ("00", "01")])
+    dataset = Catalog(tmp_path).open("flip_wmca")
+    paths = [*(f"test/{video}" for video in live), *(f"train/{video}" for video in masks)]
+    assert [(r.path, len(r.frames)) for r in dataset.records] == [(path, 2) for path in paths]
+    dev = make_splits([dataset], None).dev
+    assert [record.label for record in dev] == ["live", "live", "attack", "attack"]
+
+
+def test_surfs_dev_set_is_whole_people(tmp_path):
+    name = "train/{0}/Training_{0}_part_CLKJ_BS{1:04d}_x.rssdk_color_1.jpg"
+    touch(tmp_path, [name.format(label, n) for label in ("real", "fake") for n in range(60)])
+    splits = make_splits([Catalog(touch(tmp_path, SAMPLES["flip_surf"])).open("flip_surf")], None)
+    dev, train = ({record.subject for record in side} for side in (splits.dev, splits.train))
+    assert len(splits.dev) == 2 * len(dev) > 0 and dev.isdisjoint(train)
+
+
+@pytest.mark.parametrize("name", ["lcc_fasd", "flip_celeb", "flip_wmca", "flip_cefa", "flip_surf"])
 def test_ready_crops_keep_the_whole_picture(tmp_path, name):
     records = Catalog(touch(tmp_path, SAMPLES[name]), annotations=True).open(name).records
     assert {record.boxes for record in records} == {(WHOLE_FRAME,)}
@@ -204,6 +248,7 @@ def test_celeba_types_come_from_the_label_file(cli, tmp_path):
         ["data/train/7/live/000001.jpg", "Data/test/7/spoof/2.jpg"],
         ["train/real/3_4_frame0.png", "train/fake/3_1_frame0.png"],
         ["live/1_1_01_2.avi", "live/anna.avi", "attack/anna.avi"],
+        ["live/live_1.mp4", "spoof/replay/replay_1.mp4", "spoof/print/paper_1.mp4"],
     ],
 )
 def test_no_reader_claims_a_tree_that_only_resembles_it(tmp_path, paths):

@@ -67,7 +67,7 @@ def counts(cli, root, grid):
 
 @pytest.mark.parametrize(
     ("grid", "cells"),
-    [("b", 4), ("a", 12), ("limited", 5), ("ablation_views", 1), ("ablation_ensemble", 4)],
+    {"b": 4, "a": 12, "limited": 5, "mi": 2, "ablation_views": 1, "ablation_ensemble": 4}.items(),
 )
 def test_cross_dataset_counts_are_the_published_ones(cli, empty_benchmarks, grid, cells):
     sizes = {

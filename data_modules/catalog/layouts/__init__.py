@@ -4,6 +4,7 @@ from data_modules.catalog.layouts import (
     casia_fasd,
     celeba_spoof,
     flip,
+    flip_wcs,
     lcc_fasd,
     msu_mfsd,
     oulu_npu,
@@ -11,6 +12,7 @@ from data_modules.catalog.layouts import (
     replay_mobile,
     rose_youtu,
     siw,
+    siw_mv2,
 )
 
 BENCHMARKS = (
@@ -20,8 +22,10 @@ BENCHMARKS = (
     msu_mfsd.LAYOUT,
     celeba_spoof.LAYOUT,
     siw.LAYOUT,
+    siw_mv2.LAYOUT,
     replay_mobile.LAYOUT,
     rose_youtu.LAYOUT,
     lcc_fasd.LAYOUT,
     *flip.LAYOUTS,
+    *flip_wcs.LAYOUTS,
 )

@@ -14,19 +14,22 @@ from natsort import natsorted
 
 from data_modules.catalog.folders import LABEL_WORDS
 from data_modules.catalog.layouts import casia_fasd, celeba_spoof, msu_mfsd, oulu_npu, replay_attack
-from data_modules.catalog.layouts.benchmark import Benchmark, Facts, Match, read_each
+from data_modules.catalog.layouts.benchmark import Benchmark, Facts, Match, Reader, read_each
 from data_modules.catalog.records import TRAIN, WHOLE_FRAME, Record
 
 SOURCE = "https://github.com/koushiksrivats/FLIP (docs/datasets.md says how to make the crops)"
 
 
-def _read_videos(
-    original: Benchmark, name: str, root: Path, matches: Sequence[Match]
-) -> list[Record]:
+def join_frames(read: Reader) -> Reader:
+    """A reader of ready crops that share a `video` group. `read` describes each video's first."""
+    return partial(_read_videos, read)
+
+
+def _read_videos(read: Reader, name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
     videos = defaultdict(list)
     for match in matches:
         videos[match.string[: match.end("video")]].append(match)
-    records = original.read(name, root, [frames[0] for frames in videos.values()])
+    records = read(name, root, [frames[0] for frames in videos.values()])
     return [
         replace(
             record,
@@ -58,7 +61,7 @@ def _dump(
         name=f"flip_{folder}",
         title=f"FLIP's {original.title} frames",
         pattern=rf"(?P<split>train|test)/(?:real|fake)/(?P<video>{stem})_frame\d+\.(?:png|jpg)",
-        read=partial(_read_videos, original),
+        read=join_frames(original.read),
         tree=f"{folder}/{{train,test}}/{{real,fake}}/*_frame0.png",
         source=SOURCE,
         published=published,
