@@ -12,6 +12,12 @@ from data_modules.transforms.synthesis import BlendViews
 from data_modules.transforms.views import Batch, denormalise
 from lightning_fas.modules.scoring import ScoringModule
 
+VIEW_TITLES = {
+    "rgb": "RGB patch",
+    "low": "Low frequencies",
+    "high": "High frequencies",
+    "depth": "Generated depth",
+}
 HIGH_RANGE = 2.0
 """High frequencies of this size are drawn white, or black if negative."""
 
@@ -91,9 +97,10 @@ class _Whole(nn.Module):
 
 def crop_probes(model: Any, batch: Batch) -> list[Probe]:
     """One for each crop of a model with `ContextViews` and a `backbone`."""
+    margins = (model.inputs.product.margin, *model.inputs.product.context)
     return [
-        Probe(f"crop {number}", picture[None], as_picture(picture), _OneCrop(model))
-        for number, picture in enumerate(batch["picture"][0], start=1)
+        Probe(f"crop, margin {margin:g}", picture[None], as_picture(picture), _OneCrop(model))
+        for margin, picture in zip(margins, batch["picture"][0], strict=True)
     ]
 
 

@@ -21,7 +21,7 @@ from data_modules.transforms.views import Batch, FrequencyViews
 from lightning_fas.evaluation.score_files import ScoreFile, picture_of, read_scores, worst_mistakes
 from lightning_fas.inference import Detector
 from lightning_fas.modules import AntiSpoofingModule
-from lightning_fas.modules.probes import as_picture, view_picture
+from lightning_fas.modules.probes import VIEW_TITLES, as_picture, view_picture
 from lightning_fas.reporting.sheet import Tile, draw_sheet
 from lightning_fas.runs.folder import CONFIG, DEV_SCORES, MODEL, TEST_SCORES
 from lightning_fas.runs.model_file import load_model
@@ -33,7 +33,6 @@ Files = Mapping[str, Source]
 
 MISTAKES, FREQUENCIES = "Worst mistakes", "Frequency views"
 DEPTH, BLENDS = "Generated and target depth", "Plain, stabilised and blended frames"
-VIEW_HEADINGS = {"rgb": "RGB patch", "low": "Low frequencies", "high": "High frequencies"}
 MISTAKES_PER_ROW = 4
 
 
@@ -86,7 +85,7 @@ def frequency_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> 
         tiles = [Tile(view_picture(view, batch[view][0])) for view in views]
         rows.append([Tile(as_picture(batch["picture"][0]), caption), *tiles])
     key = "In the high frequencies, mid-grey is zero." * ("high" in views)
-    headings = ["Face crop", *(VIEW_HEADINGS[view] for view in views)]
+    headings = ["Face crop", *(VIEW_TITLES[view] for view in views)]
     return draw_sheet(FREQUENCIES, rows, [key, note], headings)
 
 
@@ -136,7 +135,8 @@ def blend_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> Figu
 
 def _frequency_views(model: AntiSpoofingModule) -> list[str]:
     views = model.inputs.views
-    return [v for v in VIEW_HEADINGS if isinstance(views, FrequencyViews) and v in views.names]
+    names = views.names if isinstance(views, FrequencyViews) else ()
+    return [view for view in ("rgb", "low", "high") if view in names]
 
 
 def _first_items(source: Source, *products: Product) -> list[Item]:

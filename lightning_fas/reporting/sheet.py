@@ -24,10 +24,22 @@ class Tile:
     caption: str = ""
 
 
+@dataclass(frozen=True)
+class ColourBar:
+    colours: np.ndarray
+    """(H, W, 3) in 0–1, from the least value on the left to the greatest."""
+    ticks: Sequence[str]
+    """Spread evenly from end to end."""
+
+
 def draw_sheet(
-    title: str, rows: Sequence[Sequence[Tile]], notes: Sequence[str], headings: Sequence[str] = ()
+    title: str,
+    rows: Sequence[Sequence[Tile]],
+    notes: Sequence[str],
+    headings: Sequence[str] = (),
+    bar: ColourBar | None = None,
 ) -> Figure:
-    """The title and the notes, and below them the rows of tiles under their columns' headings."""
+    """The title and the notes, the rows of tiles under their columns' headings, and the `bar`."""
     columns = max(map(len, rows), default=0)
     width = max(MIN_WIDTH, 2 * MARGIN + columns * (TILE + GAP) - GAP)
     title = _wrap(title, width - 2 * MARGIN, 13)  # Bold letters are wider.
@@ -38,7 +50,7 @@ def draw_sheet(
         captions = [_wrap(tile.caption, TILE) for tile in row if tile.picture is not None]
         tops.append(tops[-1] + TILE + GAP + max(map(_height, captions), default=0))
 
-    height = tops[-1] + GAP
+    height = tops[-1] + GAP + (3 * LINE if bar else 0)
     with styled():
         figure = Figure((width, height), dpi=130)
         corner: dict[str, Any] = {"va": "top", "parse_math": False}
@@ -49,7 +61,15 @@ def draw_sheet(
                 left, bottom = MARGIN + column * (TILE + GAP), height - tops[number] - TILE
                 axes = figure.add_axes((left / width, bottom / height, TILE / width, TILE / height))
                 _draw_tile(axes, tile, headings[column] if headings and not number else "")
+        if bar:
+            _draw_bar(figure.add_axes((0.25, 2.4 * LINE / height, 0.5, LINE / height)), bar)
     return figure
+
+
+def _draw_bar(axes: Axes, bar: ColourBar) -> None:
+    axes.imshow(bar.colours, extent=(0, len(bar.ticks) - 1, 0, 1), aspect="auto")
+    axes.set_xticks(range(len(bar.ticks)), bar.ticks, size=9)
+    axes.set_yticks([])
 
 
 def _draw_tile(axes: Axes, tile: Tile, heading: str) -> None:

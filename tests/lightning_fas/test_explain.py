@@ -34,6 +34,7 @@ def texts(figure):
 def captions(figure):
     """The text of each tile, by row."""
     found = [axes.get_xlabel() or "".join(t.get_text() for t in axes.texts) for axes in figure.axes]
+    del found[-1]  # The colour bar.
     return np.reshape([text.replace("\n", " ") for text in found], (-1, len(HEADINGS))).tolist()
 
 
@@ -41,9 +42,27 @@ def test_evidence_against_the_decision_is_striped():
     evidence = np.array([[1.0, 1.0, -0.5, -0.5]] * 4)
     tile = tiles.change_tile(np.ones((4, 4, 3)), evidence, "attack")
     assert tile.caption == "up to 1 for attack\nup to 0.5 for live"
-    (red, _, blue), against = tile.picture[0, 0], tile.picture[:, -1]
-    assert red > blue and np.ptp(tile.picture[:, 0], axis=0).max() == 0
-    assert (against[:, 2] > against[:, 0]).mean() == 0.5
+    (red, green, blue), against = tile.picture[0, 0], tile.picture[:, -1]
+    assert green < red < blue and np.ptp(tile.picture[:, 0], axis=0).max() == 0
+    assert (against[:, 1] > against[:, 0]).mean() == 0.5
+
+
+@pytest.mark.parametrize("decision", ["live", "attack"])
+def test_the_colour_bar_has_the_maps_colours_and_none_of_skin(decision):
+    bar = tiles.colour_bar(decision)
+    peak = tiles.heat_tile(np.ones((4, 4, 3)), np.ones((4, 4)), decision).picture[0, 0]
+    solid, striped = (-1, 0) if decision == "live" else (0, -1)
+    assert bar.ticks[solid].endswith(decision) and np.allclose(
+        bar.colours[:, solid], peak, atol=0.02
+    )
+    assert np.ptp(bar.colours[:, striped], axis=0).max() > 0.3
+    red, green, blue = bar.colours.T
+    assert not ((red > green) & (green > blue)).any()
+
+
+def test_the_size_of_a_gradient_is_not_drawn_as_evidence_for_a_class():
+    tile = tiles.detail_tile(np.ones((2, 2, 3)), np.array([[0, 1.0], [2, 2]]), "live")
+    assert tile.picture[..., 0].tolist() == [[1, 0.5], [0, 0]] and not np.ptp(tile.picture, 2).any()
 
 
 def test_the_sheet_gives_the_decision_that_predict_gives(runs, corpus, model):
@@ -56,9 +75,9 @@ def test_the_sheet_gives_the_decision_that_predict_gives(runs, corpus, model):
     assert f"evidence for {decided.decision}, as the score says" in texts(sheet)
     assert [axes.get_title() for axes in sheet.axes[:6]] == list(HEADINGS)
     names = {
-        "recommended": ["crop 1", "crop 2"],
-        "linear_probe": ["crop 1", "crop 2"],
-        "multi_branch": ["rgb branch", "low branch", "high branch", "depth branch"],
+        "recommended": ["crop, margin 0.1", "crop, margin 1"],
+        "linear_probe": ["crop, margin 0", "crop, margin 1.5"],
+        "multi_branch": ["RGB patch", "Low frequencies", "High frequencies", "Generated depth"],
         "ensemble": ["α = 0.5 its lstm", "α = 1 its bilstm", "α = 1.5 its gru"],
     }
     assert [row[0].partition(" scores")[0] for row in captions(sheet)] == names[model]

@@ -6,7 +6,7 @@ import torch
 
 from lightning_fas.inference import Detector
 from lightning_fas.modules import Prediction, StackedEnsemble
-from lightning_fas.modules.probes import probes_of
+from lightning_fas.modules.probes import VIEW_TITLES, probes_of
 from lightning_fas.reporting.explain import methods
 from tests.lightning_fas.small_models import FACE, SIZE, batch_of, ensemble, multi_branch, scene
 
@@ -28,7 +28,7 @@ def test_each_branch_is_explained_through_the_models_own_score(settings):
     batch = batch_of(model, [scene(np.random.default_rng(0))])
     probes, score = probes_of(model, batch), model.score(batch).item()
     views = settings.get("views", ["rgb", "low", "high", "depth"])
-    assert [probe.name for probe in probes] == [f"{view} branch" for view in views]
+    assert [probe.name for probe in probes] == [VIEW_TITLES[view] for view in views]
     for probe in probes:
         scores = probe.network(torch.cat([probe.image, probe.image + 1])).tolist()
         assert scores[0] == pytest.approx(score, abs=1e-5)

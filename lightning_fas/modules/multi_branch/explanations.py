@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from data_modules.transforms.views import Batch
 from lightning_fas.modules.multi_branch.network import MultiBranchNetwork
-from lightning_fas.modules.probes import Probe, view_picture
+from lightning_fas.modules.probes import VIEW_TITLES, Probe, view_picture
 
 
 def branch_probes(network: MultiBranchNetwork, batch: Batch) -> list[Probe]:
@@ -12,7 +12,7 @@ def branch_probes(network: MultiBranchNetwork, batch: Batch) -> list[Probe]:
     views = batch | {"depth": output.depth}
     return [
         Probe(
-            f"{name} branch",
+            VIEW_TITLES[name],
             views[name],
             view_picture(name, views[name][0]),
             _OneBranch(network, name, output.vectors),

@@ -18,12 +18,12 @@ from lightning_fas.inference.onnx_file import OnnxModel
 from lightning_fas.modules.probes import Probe, probes_of
 from lightning_fas.reporting.explain import methods
 from lightning_fas.reporting.explain.methods import NotApplicableError
-from lightning_fas.reporting.figures.style import ATTACK_COLOUR, LIVE_COLOUR
-from lightning_fas.reporting.sheet import Tile, draw_sheet
+from lightning_fas.reporting.sheet import ColourBar, Tile, draw_sheet
 
 SIDE = 224
 KEPT_REGIONS = 5
-COLOURS = {LIVE: ("blue", LIVE_COLOUR), ATTACK: ("orange", ATTACK_COLOUR)}
+# The ends of ColorBrewer's PRGn, which the colour-blind tell apart, and which no skin has.
+COLOURS = {LIVE: ("green", "#1B7837"), ATTACK: ("purple", "#762A83")}
 OPPOSITE = {LIVE: ATTACK, ATTACK: LIVE}
 
 
@@ -31,19 +31,32 @@ def colour_key(decision: str) -> str:
     other = OPPOSITE[decision]
     return (
         f"Solid {COLOURS[decision][0]} is evidence for {decision}, as the score says; striped "
-        f"{COLOURS[other][0]} is evidence for {other}. Each map is scaled to its own peak; "
-        "the numbers under it are changes of score."
+        f"{COLOURS[other][0]} is evidence for {other}. Each map is scaled to its own peak. The "
+        "numbers under occlusion and LIME are the largest changes of score, in logits."
     )
+
+
+def colour_bar(decision: str) -> ColourBar:
+    for_live = np.tile(np.linspace(-1, 1, 3 * SIDE), (SIDE // 10, 1))
+    strength = for_live if decision == LIVE else -for_live
+    ticks = (f"peak, for {ATTACK}", "half", "no evidence", "half", f"peak, for {LIVE}")
+    return ColourBar(_tinted(np.full((1, 1, 1), 0.9), strength, decision), ticks)
+
+
+def _tinted(grey: np.ndarray, strength: np.ndarray, decision: str) -> np.ndarray:
+    """`grey` under (H, W) `strength` for `decision`, from −1 to 1."""
+    strength = strength[..., None]
+    stripes = np.indices(strength.shape).sum(axis=0) % 8 < 4
+    ours, theirs = (to_rgb(COLOURS[label][1]) for label in (decision, OPPOSITE[decision]))
+    opacity = 0.9 * np.abs(strength) * ((strength > 0) | stripes)
+    return grey + opacity * (np.where(strength > 0, ours, theirs) - grey)
 
 
 def heat_tile(picture: np.ndarray, evidence: np.ndarray, decision: str, caption: str = "") -> Tile:
     """(H, W) `evidence` for `decision`, or if negative against it, over the faded picture."""
-    strength = resize(evidence / np.abs(evidence).max(), SIDE, SIDE)[..., None]
+    strength = resize(evidence / np.abs(evidence).max(), SIDE, SIDE)
     faded = 0.62 + 0.38 * resize(picture, SIDE, SIDE).mean(axis=2, keepdims=True)
-    stripes = np.indices((SIDE, SIDE, 1)).sum(axis=0) % 8 < 4
-    ours, theirs = (to_rgb(COLOURS[label][1]) for label in (decision, OPPOSITE[decision]))
-    opacity = 0.9 * np.abs(strength) * ((strength > 0) | stripes)
-    return Tile(faded + opacity * (np.where(strength > 0, ours, theirs) - faded), caption)
+    return Tile(_tinted(faded, strength, decision), caption)
 
 
 def change_tile(picture: np.ndarray, evidence: np.ndarray, decision: str) -> Tile:
@@ -53,17 +66,18 @@ def change_tile(picture: np.ndarray, evidence: np.ndarray, decision: str) -> Til
     return heat_tile(picture, evidence, decision, caption)
 
 
-def detail_tile(picture: np.ndarray, evidence: np.ndarray, decision: str) -> Tile:
-    """Evidence by the pixel, on white. A few pixels far above the rest do not set the scale."""
-    clipped = evidence.clip(max=np.percentile(evidence[evidence > 0], 99))
-    return heat_tile(np.ones_like(picture), clipped, decision)
+def detail_tile(picture: np.ndarray, sizes: np.ndarray, decision: str) -> Tile:
+    """Gradients' sizes speak for neither class, so they are grey. Outliers do not set the scale."""
+    ink = (sizes / np.percentile(sizes[sizes > 0], 99)).clip(max=1)
+    return Tile(np.repeat(1 - ink[..., None], 3, axis=2), "darker: larger gradient")
 
 
 def masked_tile(picture: np.ndarray, evidence: np.ndarray, decision: str) -> Tile:
     """The picture in the regions with the most evidence, and pale grey elsewhere."""
     weights = np.unique(evidence[evidence > 0])[-KEPT_REGIONS:]
     kept = np.isin(evidence, weights)[..., None]
-    return Tile(np.where(kept, picture, 0.85), f"top regions for {decision}: {len(weights)}")
+    regions = {0: "no region", 1: "the one region"}.get(len(weights), f"top {len(weights)} regions")
+    return Tile(np.where(kept, picture, 0.85), f"{regions} for {decision}")
 
 
 HEADINGS = ("Input", "Grad-CAM", "Occlusion", "Guided backprop", "LIME", "LIME, masked")
@@ -100,7 +114,7 @@ def explain(detector: Detector, media: Media, seed: int = 0) -> Figure:
         decided.reason and f"Note: {decided.reason}.",
         SIMULATED_MODEL if detector.simulated else "",
     ]
-    return draw_sheet(_title(media), rows, notes, HEADINGS)
+    return draw_sheet(_title(media), rows, notes, HEADINGS, colour_bar(decision))
 
 
 def _row(probe: Probe, decision: str, seed: int) -> list[Tile]:
@@ -129,7 +143,7 @@ def _row(probe: Probe, decision: str, seed: int) -> list[Tile]:
 def _position(items: Sequence[Item], shown: int) -> str:
     place = f"{shown + 1} of {len(items)}"
     if "frame" in items[shown]:
-        return f"crop {place}, from frame {items[shown]['frame']}"
+        return f"frame {items[shown]['frame']} (sample {place})"
     return f"segment {place}"
 
 
