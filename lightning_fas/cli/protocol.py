@@ -15,6 +15,7 @@ from lightning_fas.protocols.jobs import collect, run_job, spread
 from lightning_fas.protocols.runner import Outcome, Runner, count_videos
 from lightning_fas.protocols.table import write_tables
 from lightning_fas.reporting.report import ensure_report
+from lightning_fas.runs.identity import OBSERVE
 from lightning_fas.tracking.charts import WandbSettings, mirror_tables
 from lightning_fas.training.trainers import is_main_process
 from lightning_fas.training.workspace import Workspace
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 def main(args: list[str]) -> int:
     options, passed = parse_with_passthrough(_parser(), args)
     flags = {key: value for key in GRID_KEYS if (value := getattr(options, key)) is not None}
+    flags |= {OBSERVE: True} if options.observe_target else {}
     grid = load_grid(options.config, flags, passed)
     _check(options, grid)
     if options.dry_run:
@@ -58,6 +60,11 @@ def _parser() -> ArgumentParser:
         parser.add_argument(f"--{key}", type=_yaml, help=f"replaces the grid's {key}")
     parser.add_argument("--run_dir", type=Path, help="default: runs/protocol-NAME")
     parser.add_argument("--baseline", help="a recipe to compare the others with, pair by pair")
+    parser.add_argument(
+        f"--{OBSERVE}",
+        action="store_true",
+        help="also report best epoch and last ten",
+    )
     parser.add_argument("--dry_run", action="store_true", help="print each cell's video counts")
     parser.add_argument("--restart", action="store_true", help="redo the runs that differ")
     split = parser.add_mutually_exclusive_group()
@@ -94,7 +101,8 @@ def _conclude(outcomes: Sequence[Outcome], workspace: Workspace, baseline: str |
         if all(outcome.error for outcome in outcomes) and (folder / "table.csv").exists():
             raise InputError(f"Every run failed. The earlier table in {folder} is unchanged.")
         tables = write_tables([outcome.entry(folder) for outcome in outcomes], folder, baseline)
-        print("\n".join(table.markdown() for table in tables), end="", flush=True)
+        shown = [*tables["table"], *tables.get("differences", ())]
+        print("\n".join(table.markdown() for table in shown), end="", flush=True)
         settings = outcomes[0].run.config.settings
         if any(each.fresh for each in outcomes) and settings["trainer"]["logger"] is not False:
             mirror_tables(tables, WandbSettings(**settings["wandb"]), folder)

@@ -109,6 +109,11 @@ class Scores:
             return math.nan
         return float(self.candidates[self.scored_only.apcer(self.candidates) <= limit][0])
 
+    def tpr_at_fpr(self, limit: float) -> float:
+        """The share of live videos accepted where at most `limit` of all attacks are."""
+        pooled = Scores(self.values, self.is_live)  # With a single type, APCER is FPR.
+        return float(1 - self.frr(pooled.apcer_threshold(limit)))
+
     @property
     def eer(self) -> float:
         return self.hter(self.eer_threshold)
@@ -169,7 +174,6 @@ def summarise(dev: Scores, test: Scores, threshold: float) -> dict[str, Any]:
 
 
 def _figures(dev: Scores, test: Scores, threshold: float) -> dict[str, Any]:
-    pooled = Scores(test.values, test.is_live)  # With a single type, APCER is FPR.
     return {
         **rates(test, threshold),
         "target_eer": test.eer,
@@ -178,7 +182,7 @@ def _figures(dev: Scores, test: Scores, threshold: float) -> dict[str, Any]:
             f"bpcer_at_apcer_{percent}": float(test.frr(dev.apcer_threshold(percent / 100)))
             for percent in (10, 5, 1)
         },
-        "target_tpr_at_fpr_1": float(1 - test.frr(pooled.apcer_threshold(0.01))),
+        "target_tpr_at_fpr_1": test.tpr_at_fpr(0.01),
         "apcer_by_type": {name: float(r) for name, r in test.apcer_by_type(threshold).items()},
         "apnrr_by_type": {name: float(1 - r) for name, r in test.apcer_by_type(-math.inf).items()},
         "videos_by_type": {name: len(attacks.values) for name, attacks in test.by_type.items()},

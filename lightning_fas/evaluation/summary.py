@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from lightning_fas.evaluation.conventions import CAUTION, CONVENTIONS, OBSERVED
 from lightning_fas.evaluation.metrics import Scores
 
 log = logging.getLogger(__name__)
@@ -86,7 +87,19 @@ def describe(figures: Mapping[str, Any]) -> str:
             lines.append(f"{state.capitalize():<36}{counts}")
     if estimate := figures.get("new_camera"):
         lines.append(describe_new_camera(estimate))
+    if observed := figures.get(OBSERVED):
+        for key, title in convention_titles(observed).items():
+            eer, auc = (percent(observed[key][name]) for name in ("eer", "auc"))
+            lines.append(f"{title}: EER {eer} %, AUC {auc} %.")
+        lines.append(CAUTION)
     return "\n".join(lines)
+
+
+def convention_titles(observed: Mapping[str, Any]) -> dict[str, str]:
+    count, total = observed["last_ten"]["validations"], len(observed["history"])
+    details = (f"step {observed['best_epoch']['step']}", f"{count} of {total} validations")
+    titles = zip(CONVENTIONS.items(), details, strict=True)
+    return {key: f"{title} ({detail})" for (key, title), detail in titles}
 
 
 def describe_new_camera(estimate: Mapping[str, Any]) -> str:

@@ -92,7 +92,8 @@ def most_steps(experiment: Experiment) -> float:
     if (trainer["max_epochs"] or 0) > 0 or not limits:
         limits.append((max(0, trainer["max_epochs"] or 0) or LIGHTNING_EPOCHS) * epoch)
     per_video = getattr(data.inputs.product, "frames", TYPICAL_SEGMENTS)
-    items = sum(1 if is_image(record.path) else per_video for record in data.splits.dev)
+    scored = [*data.splits.dev, *(data.splits.test if experiment.observed_stage else ())]
+    items = sum(1 if is_image(record.path) else per_video for record in scored)
     return min(limits) * (1 + FORWARD_SHARE * items / data.batch_size / epoch)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from data_modules.catalog.records import DEV
 from data_modules.errors import InputError
+from lightning_fas.evaluation.conventions import OBSERVED
 from lightning_fas.evaluation.summary import RATES, is_missing, percent
 from lightning_fas.evaluation.tables import Table
-from lightning_fas.protocols.rows import Row, cell_rows, difference_rows
+from lightning_fas.protocols.comparison import comparison_tables
+from lightning_fas.protocols.rows import Row, cell_rows, cell_title, difference_rows
 from lightning_fas.protocols.table import paired_table, results_table
 from lightning_fas.reporting import run_tables
 from lightning_fas.reporting.figures import comparison, history, style, tsne
@@ -21,6 +23,7 @@ MARKED = (
     "A marker shows where the threshold from dev falls. A curve ends early if some videos have no "
     "score, as no threshold accepts them."
 )
+CORNER = "Each panel is zoomed to the corner that holds its equal-error points and markers."
 
 
 def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> Blocks:
@@ -32,7 +35,7 @@ def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> 
         else:
             yield f"{title} has no ROC or DET curve, which take scores of both classes."
     if curves:
-        yield Chart(f"{prefix}roc", score_figures.roc_figure(curves), f"ROC. {MARKED}")
+        yield Chart(f"{prefix}roc", score_figures.roc_figure(curves), f"ROC. {CORNER} {MARKED}")
         caption = f"DET, on normal-deviate axes. {MARKED}"
         yield Chart(f"{prefix}det", score_figures.det_figure(curves), caption)
     histograms = score_figures.scores_figure(panels, same_model)
@@ -84,6 +87,7 @@ def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
         *([Section("Faces", face_charts(run, trust))] if faces else []),
         Section("Embeddings", list(tsne_charts({"": run}))),
         *([Section("Training", list(_training_charts(stages)))] if stages else []),
+        *([Section("Observed target", _observed_blocks(run))] if result.get(OBSERVED) else []),
         Section("Data and versions", [*data, run_tables.provenance_note(run)]),
     ]
     on_dev = run.split == DEV
@@ -97,6 +101,13 @@ def run_page(run: SavedRun, faces: bool, trust: Collection[str]) -> Page:
             RATES[k]: f"{percent(figures[k])} %" for k in shown if not is_missing(figures[k])
         },
     )
+
+
+def _observed_blocks(run: SavedRun) -> list[Table | Chart]:
+    observed, (*_, stage) = run.result[OBSERVED], run.result["stages"].values()
+    caption = "The target's EER at each validation. It had no part in choosing the weights."
+    chart = Chart(OBSERVED, history.observed_figure(observed, stage), caption)
+    return [run_tables.observed_table(observed), chart]
 
 
 def _training_charts(stages: history.Stages) -> Iterator[Chart]:
@@ -124,9 +135,11 @@ def grid_page(grid: SavedGrid, faces: bool, trust: Collection[str]) -> Page:
     if faces and not detailed:
         raise InputError(f"{grid.folder} has too many cells for --faces. Name one run's folder.")
     rows = cell_rows(grid)
-    paired = [paired_table(difference_rows(grid))] if grid.baseline else []
+    paired = [paired_table(difference_rows(grid), grid)] if grid.baseline else []
+    details, *paired = grid.tables or [results_table(rows), *paired]
+    folded = Section("Every figure, with intervals", [details])
     sections = [
-        Section("Results", grid.tables or [results_table(rows), *paired]),
+        Section("Results", [*comparison_tables(rows), *paired, folded]),
         Section("Overview", list(_overview(grid, rows, detailed))),
     ]
     for recipe in grid.recipes:
@@ -148,14 +161,15 @@ def _overview(grid: SavedGrid, rows: Sequence[Row], detailed: bool) -> Blocks:
     caption = "Mean over seeds. Where HTER is far above EER, the threshold transfers badly."
     yield Chart("overview", comparison.errors_by_cell(grid, rows), caption)
     if comparison.rocs_are_legible(grid):
-        yield Chart("roc", comparison.rocs_by_cell(grid), f"ROC by cell. {MARKED}")
+        caption = f"ROC by cell, with the AUC of the seed that is drawn. {CORNER} {MARKED}"
+        yield Chart("roc", comparison.rocs_by_cell(grid), caption)
     more = "every figure of one run" if detailed else "a run's t-SNE and training curves"
     note = f"Curves and lists show each cell's first finished seed. For {more}, use its folder: "
     yield note + "python -m lightning_fas report RUN_DIR"
 
 
 def _recipe_charts(cells: Sequence[SavedCell], prefix: str, detailed: bool) -> Blocks:
-    if not (runs := {cell.name: cell.runs[0] for cell in cells if cell.runs}):
+    if not (runs := {cell_title(cell): cell.runs[0] for cell in cells if cell.runs}):
         return
     panels = {name: (run.scored.scores, run.threshold) for name, run in runs.items()}
     yield from score_charts(panels, prefix)
@@ -179,7 +193,7 @@ def _cell_section(grid: SavedGrid, cell: SavedCell, faces: bool, trust: Collecti
             run_tables.unusable_table(run),
         ]
     content = "failed" if cell.failures else "seeds, worst mistakes and data"
-    return Section(f"{cell.name}: {content}", blocks)
+    return Section(f"{cell_title(cell)}: {content}", blocks)
 
 
 def _seeds_table(grid: SavedGrid, cell: SavedCell) -> Table:

@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from data_modules.catalog.records import ATTACK, LIVE, TEST
+from lightning_fas.evaluation.conventions import CAUTION, FIGURES
 from lightning_fas.evaluation.intervals import MIN_SUBJECTS, intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import worst_mistakes
 from lightning_fas.evaluation.summary import (
     RATES,
+    convention_titles,
     describe_new_camera,
     interval,
     is_missing,
     percent,
 )
 from lightning_fas.evaluation.tables import Table
+from lightning_fas.protocols.rows import figure_text
 from lightning_fas.runs.saved import SavedRun
 
 MOST_UNSCORED, MOST_UNUSABLE = 8, 200
@@ -52,6 +55,15 @@ def rates_table(run: SavedRun, with_intervals: bool = True) -> Table:
         if with_intervals:
             notes.append(f"Intervals need both classes and {MIN_SUBJECTS} named subjects.")
     return Table(header, rows, notes)
+
+
+def observed_table(observed: Mapping[str, Any]) -> Table:
+    rows = [
+        [title, *(figure_text(observed[key], name) for name in FIGURES)]
+        for key, title in convention_titles(observed).items()
+    ]
+    notes = [CAUTION, "± is the standard deviation over those validations."]
+    return Table(["Percent", *FIGURES.values()], rows, notes)
 
 
 def _counts(figures: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from lightning_fas import __version__
 from lightning_fas.modules.building import class_paths
 
 CODE, RELEASE = "the code of ", "the release"
+OBSERVE = "observe_target"
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 NO_SETTINGS = ("wandb", "run_dir", "restart", "init_from")  # The last counts by its content.
 INCIDENTAL = {
@@ -31,7 +32,7 @@ INCIDENTAL = {
         "max_time",
     ),
 }
-PRESENTATION = ("explanations", "probes", "summary", "score_files", "leaks")
+PRESENTATION = ("explanations", "probes", "summary", "conventions", "score_files", "leaks")
 """Our modules that a model imports, and that decide no weight or score."""
 
 
@@ -40,6 +41,7 @@ def settings_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in settings.items() if key not in NO_SETTINGS}
     for section, names in INCIDENTAL.items():
         kept[section] = {key: v for key, v in settings[section].items() if key not in names}
+    kept[OBSERVE] = settings.get(OBSERVE) or None  # Off is as if it were not there.
     return dict(_flatten(kept))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from data_modules.errors import InputError
+from lightning_fas.evaluation.conventions import OBSERVED, flat_figures
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.evaluation.summary import RATES
 from lightning_fas.evaluation.tables import Table
@@ -32,6 +33,7 @@ def log_result(run: Any, result: Mapping[str, Any], test: Scores | None) -> None
     figures = {f"test/{key}": result[key] for key in ("threshold", *RATES)}
     for name, part in result.get("base_models", {}).items():
         figures |= {f"{name}/test/{key}": part[key] for key in ("hter", "target_eer", "auc")}
+    figures |= {f"{OBSERVED}/{key}": value for key, value in flat_figures(result).items()}
     run.summary.update({key: value for key, value in figures.items() if value is not None})
     if test is not None and test.has_both_classes:
         errors = {"live": result["bpcer"], **result["apcer_by_type"]}
@@ -45,12 +47,16 @@ def log_faces(run: Any, pictures: Sequence[tuple[np.ndarray, str]]) -> None:
     run.log({"test/mistakes": [image(pixels, caption=caption) for pixels, caption in pictures]})
 
 
-def mirror_tables(tables: Sequence[Table], settings: WandbSettings, folder: Path) -> None:
+def mirror_tables(
+    tables: Mapping[str, Sequence[Table]], settings: WandbSettings, folder: Path
+) -> None:
     """Log a grid's tables as one more W&B run in the group of the grid's runs."""
 
     def log_tables(run: Any) -> None:
-        for key, table in zip(("grid/table", "grid/differences"), tables, strict=False):
-            run.log({key: import_wandb().Table(list(table.header), list(map(list, table.rows)))})
+        for key, name in {"grid/table": "details", "grid/differences": "differences"}.items():
+            for table in tables.get(name, ()):
+                rows = list(map(list, table.rows))
+                run.log({key: import_wandb().Table(list(table.header), rows)})
 
     labels = {"grid": settings.group, "recipe": "table"}
     with session.open_session(settings, folder, f"{settings.group} table", "table", labels) as own:
@@ -85,10 +91,11 @@ CURVES = {
     "Dev loss": "dev/loss",
     "Dev EER": "dev/eer",
     "Dev AUC": "dev/auc",
+    "Target EER, if observed": f"{OBSERVED}/eer",
     "Samples a second": session.THROUGHPUT,
 }
 """Patterns of keys, so that the panels fit any method."""
-METHODS_OWN = "^(?!train/|dev/|test/|trainer/|grid/)[^/]+/[^/]+$"
+METHODS_OWN = f"^(?!train/|dev/|test/|trainer/|grid/|{OBSERVED}/)[^/]+/[^/]+$"
 
 
 def build_workspace(entity: str, project: str) -> Any:

@@ -156,6 +156,13 @@ def _fit_parser() -> LightningArgumentParser:
     parser.add_argument(
         "--init_from", type=str, help="A trained model whose weights to start from."
     )
+    parser.add_argument(
+        "--observe_target",
+        action=ActionYesNo(),
+        nargs="?",
+        help="Also score the target at each validation, to report its best epoch and the mean of "
+        "its last ten as papers do. The model stays the same.",
+    )
     parser.add_argument("--run_dir", type=str, help="By default a folder under runs/.")
     parser.add_argument("--restart", action=ActionYesNo, help="Replace the run folder's run.")
     return parser

@@ -19,12 +19,14 @@ from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from data_modules.storage.downloads import fetch
 from data_modules.storage.files import write_text
+from lightning_fas.evaluation.conventions import OBSERVED
 from lightning_fas.modules import AntiSpoofingModule, Stage
 from lightning_fas.modules.building import build
 from lightning_fas.modules.leaks import refuse_leaks
 from lightning_fas.runs import folder as files
 from lightning_fas.runs.folder import RunFolder, differences
 from lightning_fas.runs.identity import (
+    OBSERVE,
     as_of_today,
     code_identity,
     settings_identity,
@@ -77,6 +79,10 @@ class Experiment:
             raise InputError(f"--init_from takes a run's model.ckpt, and {start} is no file.")
         if not self.data.source_names:
             raise InputError("Name the datasets to train on, as in --data.sources '[O,C,I]'.")
+        if self.settings[OBSERVE] and self.data.target_name is None:
+            raise InputError("--observe_target needs a --data.target.")
+        self.observed_stage: str | None = None
+        """The last stage, whose scores are the model's, if the target is observed."""
 
     def new_model(self) -> AntiSpoofingModule:
         seed_everything(self.settings["seed_everything"], verbose=False)
@@ -103,9 +109,18 @@ class Experiment:
             data["the callbacks"] = ", ".join(each.state_key for each in callbacks)
         return settings_identity(self.settings) | data | code_identity(self.settings)
 
+    @property
+    def model_identity(self) -> dict[str, Any]:
+        """The part of `identity` that the weights and the threshold depend on."""
+        return {k: v for k, v in self.identity.items() if k not in (TEST_VIDEOS, OBSERVE)}
+
     def place_of(self, stage: Stage) -> Path:
-        """Equal for runs that differ only in their targets, and in settings of other stages."""
-        shared = {k: v for k, v in self.identity.items() if k != TEST_VIDEOS and k[:6] != "model."}
+        """Equal for runs that differ only in their targets, and in settings of other stages.
+
+        An observed stage keeps figures of its target, so each target has its own.
+        """
+        identity = self.identity if stage.name == self.observed_stage else self.model_identity
+        shared = {k: v for k, v in identity.items() if k[:6] != "model."}
         own = digest_of(stage.settings or self.settings["model"])
         return self.workspace.stages / digest_of(shared)[:12] / f"{stage.name}-{own[:12]}"
 
@@ -143,6 +158,7 @@ class Experiment:
         if trainer["val_check_interval"] is not None:
             raise InputError("Set --data.epoch_steps in place of --trainer.val_check_interval.")
         stages = model.configure_stages(data)
+        self.observed_stage = stages[-1].name if self.settings[OBSERVE] else None
         fetch(model.downloads(data.depth_folder))
         require_same(self.identity, "their settings, code or videos")
         data.preparation.check(data.preparation.pending(data.required_entries()))
@@ -159,8 +175,8 @@ class Experiment:
             copies = refuse_leaks(seen, data, data.usable(TEST)) if data.target else 0
             out = self.folder.replacement if on_main(lambda: self._claim(stages)) else self.folder
             with session_for(self.config, data, self.run_id) as session:
-                self._train(model, stages, session, out)
-                facts = {"test_copies_of_training": copies}
+                facts = self._train(model, stages, session, out)
+                facts["test_copies_of_training"] = copies
                 result = score_and_record(model, data, TEST, trainer, out, **facts)
                 if out != self.folder:
                     on_main(self.folder.take_replacement)
@@ -190,25 +206,28 @@ class Experiment:
 
     def _train(
         self, model: AntiSpoofingModule, stages: Sequence[Stage], session: Session, out: RunFolder
-    ) -> None:
+    ) -> dict[str, Any]:
+        """Train and save the model. Returns what was observed, which its file must not hold."""
         data, trainer, record = self.data, self.settings["trainer"], model.training_record
         if not (data.splits.rule["subject_disjoint"] or data.inputs.trains_on_dev):
             log.warning("The dev set is not subject-disjoint, so its threshold may transfer badly.")
         record.config = self._portable_settings()
-        model_id = digest_of({k: v for k, v in self.identity.items() if k != TEST_VIDEOS})[:12]
+        model_id = digest_of(self.model_identity)[:12]
         record.training |= {"recipe": self.config.name, "model_id": model_id}
         # `max_time` counts from the start of the command, over all its stages and runs.
         limit = Timer(trainer["max_time"]).time_remaining()
         deadline = math.inf if limit is None else self.workspace.started + limit
-        runner = StageRunner(self.config, data, session, deadline)
+        runner = StageRunner(self.config, data, session, deadline, self.observed_stage)
         for stage in stages:
             record.stages[stage.name] = runner.train(stage, self.place_of(stage))
+        observed = record.stages[stages[-1].name].pop(OBSERVED, None)
         # A resume point brings the record of the run that wrote it, which may have another target.
         model.training_record, model.threshold = record, math.nan
         dev = score_split(model, data, DEV, trainer, out)
         if is_main_process():
             dev.score_file(record.training["simulated"]).write(out.path / files.DEV_SCORES)
             save_model(model, out.path / files.MODEL)
+        return {OBSERVED: observed} if observed else {}
 
     def _portable_settings(self) -> dict[str, Any]:
         data = self.settings["data"] | self.data.portable_settings()

@@ -17,12 +17,14 @@ from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from data_modules.numerics import seeded
 from data_modules.storage.files import owned
+from lightning_fas.evaluation.conventions import OBSERVED
 from lightning_fas.modules import Loss, Stage
 from lightning_fas.modules.building import build
 from lightning_fas.modules.callbacks import ONLY_STAGE
 from lightning_fas.modules.checkpoint import read_tensors, save_tensors
 from lightning_fas.tracking.session import Session, StageLogger, Throughput
 from lightning_fas.training.config import Config
+from lightning_fas.training.observer import TargetObserver
 from lightning_fas.training.ranks import held_by_main, in_lockstep, on_main
 from lightning_fas.training.trainers import new_trainer
 
@@ -83,10 +85,14 @@ class StageRunner:
     data: AntiSpoofingData
     session: Session
     deadline: float = math.inf
+    observed: str | None = None
     first_states: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     def train(self, stage: Stage, place: Path) -> dict[str, Any]:
-        """Leave the stage's module with its best weights, and return its history and best step."""
+        """Leave the stage's module with its best weights, and return its history and best step.
+
+        The stage that is named `observed` also returns its observer's figures.
+        """
         module, settings = stage.module, self.config.settings
         if stage.reads_pictures:
             with seeded(settings["seed_everything"], stage.name):
@@ -124,6 +130,8 @@ class StageRunner:
             Resumable(place / RESUME, self.deadline),
             Throughput(self.data.batch_size),
         ]
+        observer = TargetObserver()
+        ours += [observer] * (stage.name == self.observed)
         objects = [ResumeBetweenEpochs(), *ours, *self._loggers(stage.name), *self._users_objects()]
         trainer = new_trainer(settings | changes, stage.name, objects)
         point, resume = load_tensors(place / RESUME), None
@@ -138,7 +146,7 @@ class StageRunner:
                 "No step was trained. Raise --trainer.max_steps or max_epochs, or let the model's "
                 "configure_callbacks include those of super()."
             )
-        return report
+        return report | ({OBSERVED: observer.figures} if observer.history else {})
 
     def _users_objects(self) -> Sequence[Any]:
         """Each stage gets the callbacks' first state, or one's best loss would stop the next."""

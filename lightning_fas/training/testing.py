@@ -10,6 +10,7 @@ from data_modules.catalog.records import DEV, TEST
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
 from lightning_fas.evaluation.calibration import Target, calibrate
+from lightning_fas.evaluation.conventions import OBSERVED
 from lightning_fas.evaluation.score_files import ScoreFile
 from lightning_fas.modules.checkpoint import TrainingRecord
 from lightning_fas.modules.leaks import Seen, refuse_leaks
@@ -119,7 +120,7 @@ def _claim(folder: RunFolder, mine: Mapping[str, Any], record: TrainingRecord) -
     folder.write(CLAIM, mine)
     if not folder.has(DEV_SCORES):
         _stored_dev_scores(record).write(folder.path / DEV_SCORES)
-    kept = ("unusable", "test_copies_of_training") if old.get("scored_videos") else ()
+    kept = ("unusable", "test_copies_of_training", OBSERVED) if old.get("scored_videos") else ()
     return {key: old[key] for key in kept if key in old}
 
 

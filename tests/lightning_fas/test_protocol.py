@@ -242,7 +242,7 @@ def test_a_published_figure_needs_the_real_data_protocol_and_recipe():
 
 def test_names_stay_text_in_markdown_and_latex():
     names = Table(["a_b"], [["<b>|x_ [y](z) 5% & \\input"]])
-    assert names.markdown().splitlines()[2] == r"| \<b\>\|x\_ [y]\(z) 5% \& \\input |"
+    assert names.markdown().splitlines()[2] == r"| \<b\>\|x\_ [y]\(z) 5% & \\input |"
     assert r"x\_ {[}y{]}(z) 5\% \& \textbackslash{}input \\" in names.latex()
 
 

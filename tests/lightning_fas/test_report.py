@@ -23,6 +23,7 @@ from lightning_fas.evaluation.summary import SIMULATED_NOTICE, percent, to_json
 from lightning_fas.modules import MultiBranch
 from lightning_fas.reporting import pages as grid_page
 from lightning_fas.reporting import report
+from lightning_fas.reporting.figures.scores import MARKER_KEY
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.saved import current_figures
@@ -121,6 +122,17 @@ def test_the_figures_show_the_scores(known):
     assert [text.get_text() for text in errors.texts] == ["1 of 4", "2 of 5"]
     shares, edges, _ = figures["scores"].axes[0].patches[1].get_data()
     assert (shares.sum(), shares[edges[:-1] >= 0].sum()) == (100, 40)
+
+
+def test_a_roc_shows_its_corner_its_auc_and_what_its_marker_means(run_with, grid):
+    shutil.rmtree(grid / "r")
+    rows = score_rows(live=[-1.5, *[2] * 49], attacks=[*[1] * 9, *[-2] * 41])
+    folder = run_with(rows, "r/good/seed-0")
+    legend = [text.get_text() for text in run_figures(folder)["roc"].legends[0].texts]
+    assert (legend[0], legend[-1]) == ("Target: msu_mfsd (AUC 99.64)", MARKER_KEY)
+    axes = run_figures(grid)["roc"].axes[0]
+    assert (max(axes.get_xticks()), min(axes.get_yticks())) == (20, 95)
+    assert [text.get_text() for text in axes.get_legend().texts] == ["99.64"]
 
 
 LOSSY = score_rows([1, *[math.nan] * 3], [-1, 2]) + score_rows([], [math.nan] * 2, "mask")
@@ -232,7 +244,7 @@ def test_names_stay_text(run_with):
     assert "and so not accepted: 1 live, 0 attack" in page.text
     assert not any("onerror" in attributes or tag == "b" for tag, attributes in page.tags)
     labels = {text for svg in page.svgs for text in ElementTree.fromstring(svg).itertext()}
-    assert {"Target: $x^$", "$\\frac$ <b> 顔"} <= labels
+    assert {"Target: $x^$", "Target: $x^$ (AUC 0.00)", "$\\frac$ <b> 顔"} <= labels
 
 
 @pytest.mark.parametrize(("live", "attacks"), [([], [-1, 1]), ([0, 0], []), ([math.nan], [])])
@@ -325,6 +337,8 @@ def test_a_released_grid_is_tabled_again_and_stays_as_it_is(cli, run_with, tmp_p
     assert "|ACER|APNRR|BPNRR|" in text and "|a|fold_1|50.00|" in text
     assert "|50.00|75.00|62.50|50.00|75.00|" in text
     assert "|a|fold|25.00 ± 35.36|" in text and "|b − a|fold_1|-50.00|" in text
+    assert "|b − a|fold|-25.00|" in text and "|fold_1|fold_2|Mean|Method|HTER|AUC|" in text
+    assert any(tag == "strong" for tag, _ in Report(tmp_path).tags)
     assert list(run_figures(tmp_path)["overview"].axes[0].lines[1].get_xdata()) == [50]
     assert {path: path.read_bytes() for path in before} == before
 

@@ -8,7 +8,8 @@ from lightning_fas.evaluation.tables import Table
 @pytest.mark.parametrize(
     ("text", "markdown", "latex"),
     [
-        ("a|b & c", r"a\|b \& c", r"a\textbar{}b \& c"),
+        ("a|b & c", r"a\|b & c", r"a\textbar{}b \& c"),
+        ("&lt; O&C→M", r"\&lt; O&C→M", r"\&lt; O\&C$\rightarrow$M"),
         ("<b>*x*", r"\<b\>\*x\*", r"\textless{}b\textgreater{}{*}x{*}"),
         ("![a](b)", r"![a]\(b)", "!{[}a{]}(b)"),
         (r"\input{a} 5%", r"\\input{a} 5%", r"\textbackslash{}input\{a\} 5\%"),

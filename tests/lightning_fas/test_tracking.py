@@ -87,7 +87,7 @@ def test_a_grid_logs_offline_all_that_the_dashboard_shows_and_no_face(cli, corpu
             "--run_dir",
             tmp_path,
         ),
-        *("--cells", "[{sources: [C], target: M}]", "--data.root", corpus),
+        *("--cells", "[{sources: [C], target: M}]", "--data.root", corpus, "--observe_target"),
     )
     runs = read_runs(tmp_path)
     assert {run.info.run_group for run in runs} == {"grid"}
@@ -105,6 +105,7 @@ def test_a_grid_logs_offline_all_that_the_dashboard_shows_and_no_face(cli, corpu
     single = next(run for run in runs if run.info.job_type == "tiny_multi_branch")
     result = json.loads(next(tmp_path.glob("tiny_multi_branch/**/result.json")).read_text())
     assert single.values["test/hter"] == result["hter"]
+    assert single.values["observed/best_epoch_auc"] == result["observed"]["best_epoch"]["auc"]
     assert {"grid", "recipe", "target"} <= {item.key for item in single.info.config.update}
     assert not pictures(tmp_path)
 

@@ -1,17 +1,25 @@
 """A grid's recipes side by side, with a panel for each cell."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from lightning_fas.evaluation.summary import is_missing
-from lightning_fas.protocols.rows import Row
+from lightning_fas.evaluation.summary import is_missing, percent
+from lightning_fas.protocols.rows import Row, cell_title
 from lightning_fas.reporting.figures import style
-from lightning_fas.reporting.figures.scores import ATTACKS_ACCEPTED, LIVE_ACCEPTED, Curve, draw_roc
+from lightning_fas.reporting.figures.scores import (
+    ATTACKS_ACCEPTED,
+    LIVE_ACCEPTED,
+    Curve,
+    add_curves_legend,
+    draw_roc,
+)
 from lightning_fas.runs.saved import SavedCell, SavedGrid
 
 HTER, EER = "HTER at the model's threshold", "EER at the target's own threshold"
+MOST_CURVES, MOST_INSIDE = 14, 3
 
 
 def errors_by_cell(grid: SavedGrid, rows: Sequence[Row]) -> Figure:
@@ -27,8 +35,8 @@ def rocs_by_cell(grid: SavedGrid) -> Figure:
 
 
 def rocs_are_legible(grid: SavedGrid) -> bool:
-    """Whether there are curves, and few enough in a panel for each to have its own colour."""
-    return len(grid.recipes) <= len(style.PALETTE) and any(map(has_curve, grid.cells))
+    """Whether there are curves, and few enough in a panel for each to be told from the others."""
+    return len(grid.recipes) <= MOST_CURVES and any(map(has_curve, grid.cells))
 
 
 def has_curve(cell: SavedCell) -> bool:
@@ -51,16 +59,26 @@ def _errors_height(grid: SavedGrid) -> float:
     return 0.55 + (0.5 + 0.26 * len(grid.recipes)) * style.rows_for(len(grid.cell_names))
 
 
+def _names_beside(grid: SavedGrid) -> bool:
+    """Whether a ROC panel's legend is too long to stand inside it."""
+    return len(grid.recipes) > MOST_INSIDE
+
+
 def _rocs_height(grid: SavedGrid) -> float:
-    legend_rows = style.rows_for(len(grid.recipes), 2)
-    return 0.35 + 0.18 * legend_rows + 1.75 * style.rows_for(len(grid.cell_names))
+    if _names_beside(grid):
+        panel = max(2.1, 0.5 + 0.14 * len(grid.recipes))
+        return 0.5 + panel * style.rows_for(len(grid.cell_names), 2)
+    legend_rows = style.rows_for(len(grid.recipes) + 1, 2)
+    return 0.3 + 0.18 * legend_rows + 1.75 * style.rows_for(len(grid.cell_names))
 
 
-def _cell_panels(figure: Figure | SubFigure, grid: SavedGrid) -> dict[str, Axes]:
-    panels = dict(zip(grid.cell_names, style.add_panels(figure, len(grid.cell_names)), strict=True))
-    for number, (name, axes) in enumerate(panels.items()):
-        axes.set_title(style.plain(name, 20))
-        axes.tick_params(labelleft=number % style.PANELS_PER_ROW == 0)
+def _cell_panels(
+    figure: Figure | SubFigure, grid: SavedGrid, columns: int = style.PANELS_PER_ROW
+) -> dict[str, Axes]:
+    titles = {cell.name: cell_title(cell) for cell in grid.cells}
+    panels = dict(zip(titles, style.add_panels(figure, len(titles), columns), strict=True))
+    for name, axes in panels.items():
+        axes.set_title(style.plain(titles[name], 20))
     return panels
 
 
@@ -69,7 +87,8 @@ def _draw_errors(figure: Figure | SubFigure, grid: SavedGrid, rows: Sequence[Row
     for row in rows:
         _draw_cell(panels[row["cell"]], row, recipes.index(row["recipe"]))
     right = max(10, *(axes.dataLim.x1 for axes in panels.values()))
-    for axes in panels.values():
+    for number, axes in enumerate(panels.values()):
+        axes.tick_params(labelleft=number % style.PANELS_PER_ROW == 0)
         axes.set_yticks(range(len(recipes)), [style.plain(name) for name in recipes])
         axes.set(xlim=(-0.05 * right, 1.05 * right), ylim=(len(recipes) - 0.5, -0.5))
         axes.grid(axis="x")
@@ -99,9 +118,24 @@ def _draw_rocs(figure: Figure | SubFigure, grid: SavedGrid) -> None:
     curves: dict[str, list[Curve]] = {name: [] for name in grid.cell_names}
     for cell in filter(has_curve, grid.cells):
         run, number = cell.runs[0], grid.recipes.index(cell.recipe)
-        curves[cell.name].append(Curve(cell.recipe, run.scored.scores, run.threshold, number))
-    for name, axes in _cell_panels(figure, grid).items():
+        label = style.plain(cell.recipe)
+        curves[cell.name].append(Curve(label, run.scored.scores, run.threshold, number))
+    beside = _names_beside(grid)
+    for name, axes in _cell_panels(figure, grid, 2 if beside else style.PANELS_PER_ROW).items():
         draw_roc(axes, curves[name])
+        if curves[name]:
+            _add_aucs(axes, curves[name], beside)
     figure.supxlabel(ATTACKS_ACCEPTED)
     figure.supylabel(LIVE_ACCEPTED)
-    style.add_legend(figure)
+    add_curves_legend(figure, names=not beside)
+
+
+def _add_aucs(axes: Axes, curves: Sequence[Curve], beside: bool) -> None:
+    labels = [percent(curve.scores.auc) + f"  {curve.label}" * beside for curve in curves]
+    look: dict[str, Any] = {"fontsize": 7, "title_fontsize": 7, "labelspacing": 0.3}
+    if beside:
+        look |= {"loc": "center left", "bbox_to_anchor": (1, 0.5), "alignment": "left"}
+    else:
+        look |= {"loc": "lower right", "frameon": True, "edgecolor": "none", "borderpad": 0.1}
+        look |= {"handlelength": 2.2, "handletextpad": 0.4, "borderaxespad": 0.2}
+    axes.legend(axes.lines, labels, title="AUC (%)", **look)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from lightning_fas.evaluation.conventions import CONVENTIONS
 from lightning_fas.reporting.figures import style
 
 Stage = Mapping[str, Any]
@@ -36,6 +37,26 @@ def dev_loss_figure(runs: Mapping[str, Stages]) -> Figure:
     for number, (label, stages) in enumerate(runs.items()):
         for name, stage in stages.items():
             _draw(panels[name], stage, "dev/loss", label, number)
+    style.add_legend(figure)
+    return figure
+
+
+def observed_figure(observed: Mapping[str, Any], stage: Stage) -> Figure:
+    """The target's EER during `stage`, and what the literature's conventions make of it."""
+    figure = style.new_figure(style.COLUMN, 2.6)
+    axes = figure.add_subplot(xlabel=STEP, ylabel="Target EER (%)")
+    steps, eers = np.array([(e["step"], e["eer"]) for e in observed["history"]], float).T
+    best, last = observed["best_epoch"], observed["last_ten"]
+    recent = slice(-last["validations"], None)
+    mean = np.full(last["validations"], 100 * eers[recent].mean())
+    axes.plot(steps, 100 * eers, ".-", color=style.BLUE, label="Each validation")
+    axes.plot(steps[recent], mean, "--", color=style.GREEN, label=CONVENTIONS["last_ten"])
+    chosen = steps == best["step"]
+    star: dict[str, Any] = {"color": style.VERMILION, "ms": 10, "label": CONVENTIONS["best_epoch"]}
+    axes.plot(steps[chosen], 100 * eers[chosen], "*", **star)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    axes.grid(True)
+    _mark_kept(axes, stage)
     style.add_legend(figure)
     return figure
 

@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from lightning_fas.evaluation.metrics import Scores, counts
+from lightning_fas.evaluation.summary import percent
 from lightning_fas.reporting.figures import style
 
 DET_TICKS = np.array([0.1, 1, 5, 20, 50, 80, 95])
 ATTACKS_ACCEPTED, LIVE_ACCEPTED = "Attacks accepted (%)", "Live accepted (%)"
+MARKER_KEY = "Markers: the threshold set on dev"
+ROC_TICKS = {5: 1, 10: 2, 20: 5, 30: 10, 40: 10, 60: 20, 80: 20, 100: 25}
+"""How much of an axis may be shown, in percent, and the distance between its ticks then."""
 
 
 class Curve(NamedTuple):
@@ -25,27 +30,53 @@ class Curve(NamedTuple):
 
 def roc_figure(curves: Sequence[Curve]) -> Figure:
     figure = style.new_figure(style.COLUMN, 3.3)
-    draw_roc(figure.add_subplot(xlabel=ATTACKS_ACCEPTED, ylabel=LIVE_ACCEPTED), curves)
-    style.add_legend(figure)
+    named = [
+        curve._replace(label=f"{style.plain(curve.label)} (AUC {percent(curve.scores.auc)})")
+        for curve in curves
+    ]
+    draw_roc(figure.add_subplot(xlabel=ATTACKS_ACCEPTED, ylabel=LIVE_ACCEPTED), named)
+    add_curves_legend(figure)
     return figure
 
 
 def draw_roc(axes: Axes, curves: Sequence[Curve]) -> None:
+    """The top left corner, as far as twice the worst EER and every curve's threshold.
+
+    Labels are drawn as they are, so they must be `plain`.
+    """
     _draw(axes, curves, lambda far, frr: (100 * far, 100 * (1 - frr)))
-    ticks = range(0, 101, 25)
-    axes.set(xlim=(-3, 103), ylim=(-3, 103), xticks=ticks, yticks=ticks)
+    reach = max((2 * curve.scores.eer for curve in curves), default=1)
+    across, down = (
+        _roc_ticks(max([reach, *(rate(curve.scores, curve.threshold) for curve in curves)]))
+        for rate in (Scores.far, Scores.frr)
+    )
+    margins = np.array([-0.04, 1.04])
+    axes.set(xticks=across, xlim=across[-1] * margins)
+    axes.set(yticks=100 - down, ylim=100 - down[-1] * margins[::-1])
+
+
+def _roc_ticks(rate: float) -> np.ndarray:
+    end = next((end for end in ROC_TICKS if 100 * rate <= end), 100)
+    return np.arange(0, end + 0.1, ROC_TICKS[end])
+
+
+def add_curves_legend(figure: Figure | SubFigure, names: bool = True) -> None:
+    """The curves' `names`, and what their markers mean."""
+    key = Line2D([], [], color=style.GREY, marker="o", linestyle="none", label=MARKER_KEY)
+    style.add_legend(figure, extra=[key], drawn=names)
 
 
 def det_figure(curves: Sequence[Curve]) -> Figure:
     figure = style.new_figure(style.COLUMN, 3.3)
     axes = figure.add_subplot(xlabel=ATTACKS_ACCEPTED, ylabel="Live rejected (%)")
-    _draw(axes, curves, lambda far, frr: (_deviate(far), _deviate(frr)))
+    named = [curve._replace(label=style.plain(curve.label)) for curve in curves]
+    _draw(axes, named, lambda far, frr: (_deviate(far), _deviate(frr)))
     places, labels = _deviate(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(places, [f"≤{labels[0]}", *labels[1:-1], f"≥{labels[-1]}"])
     limits = (places[0] - 0.15, places[-1] + 0.15)
     axes.set(xlim=limits, ylim=limits)
-    style.add_legend(figure)
+    add_curves_legend(figure)
     return figure
 
 
@@ -60,7 +91,7 @@ def _draw(axes: Axes, curves: Sequence[Curve], place: Callable[..., tuple[Any, A
         limits = np.unique([*scores.candidates, threshold])
         axes.plot(
             *place(scores.far(limits), scores.frr(limits)),
-            label=style.plain(label),
+            label=label,
             markevery=[int(np.searchsorted(limits, threshold))],
             markersize=6,
             markeredgecolor="white",

@@ -1,11 +1,13 @@
 """The look that all figures share. Colour is never the only cue."""
 
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
@@ -59,11 +61,19 @@ def add_panels(figure: Figure | SubFigure, count: int, columns: int = PANELS_PER
     return [figure.add_subplot(grid[number]) for number in range(count)]
 
 
-def add_legend(figure: Figure | SubFigure, most_columns: int = 4) -> None:
-    """One legend above all of the figure's axes. A whole figure grows to make room for it."""
-    drawn = [each for axes in figure.get_axes() for each in (*axes.patches, *axes.lines)]
+def add_legend(
+    figure: Figure | SubFigure,
+    most_columns: int = 4,
+    extra: Sequence[Artist] = (),
+    drawn: bool = True,
+) -> None:
+    """One legend above all of the figure's axes, of what is `drawn` in them and of any `extra`.
+
+    A whole figure grows to make room for it.
+    """
+    found = [each for axes in figure.get_axes() for each in (*axes.patches, *axes.lines) if drawn]
     # Matplotlib's own search would drop a user's name that starts with an underscore.
-    named = {str(each.get_label()): each for each in drawn}
+    named = {str(each.get_label()): each for each in (*found, *extra)}
     named = {label: each for label, each in named.items() if not label.startswith("_child")}
     entry_inches = 0.55 + 0.062 * max(map(len, named), default=0)
     fitting = int(figure.bbox.width / figure.dpi / entry_inches)
