@@ -1,4 +1,4 @@
-# The flip_v recipe on DINOv2 ViT-B/14, whose weights are under the Apache licence.
+# DINOv2 ViT-B/14, fully tuned at 1e-6. Its weights are under the Apache licence.
 model:
   class_path: lightning_fas.modules.BackboneClassifier
   init_args:

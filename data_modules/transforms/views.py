@@ -77,6 +77,13 @@ class Views(nn.Module):
         return {"picture": picture, "image": normalise(picture)}
 
 
+class CentredViews(Views):
+    """`image` is (pixel − 127.5) / 128, as some papers have it, and not ImageNet-normalised."""
+
+    def derive(self, picture: Tensor, random: bool = False) -> Batch:
+        return {"picture": picture, "image": (255 * picture - 127.5) / 128}
+
+
 class FrequencyViews(Views):
     """Adds the `low`, `high` and `rgb` views, each the size of the crop.
 

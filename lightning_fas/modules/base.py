@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim import Adam, Optimizer
-from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import MultiStepLR, OneCycleLR, ReduceLROnPlateau
 
 from data_modules.catalog.records import DEV, TRAIN, Record
 from data_modules.datamodule import AntiSpoofingData
@@ -29,6 +29,18 @@ from lightning_fas.networks.backbone import HubWeights, backbones_of
 
 Schedule = Literal["constant", "plateau", "cosine"]
 PLATEAU = 20
+
+
+@dataclass(frozen=True)
+class StepDecay:
+    """A schedule that multiplies the rate by `factor` at each of these shares of the training."""
+
+    factor: float
+    at: Sequence[float]
+
+    def __post_init__(self) -> None:
+        if not all(0 < share <= 1 for share in self.at):
+            raise InputError(f"The rate is lowered at shares of the training, not at {self.at}.")
 
 
 class Loss(nn.Module):
@@ -71,20 +83,24 @@ class AntiSpoofingModule(ScoringModule):
         learning_rate: Of the optimiser, which is Adam unless `optimizer` is overridden.
         schedule: plateau divides the rate by ten after 20 validations without a better dev loss.
         patience: Stop after this many validations without a better dev loss.
+        weight_decay: Adam's L2 penalty.
     """
 
     def __init__(
         self,
         inputs: Inputs,
         learning_rate: float = 3e-4,
-        schedule: Schedule = "constant",
+        schedule: Schedule | StepDecay = "constant",
         patience: int | None = None,
+        weight_decay: float = 0.0,
     ) -> None:
         super().__init__(inputs)
-        if learning_rate < 0:
-            raise InputError(f"A learning rate cannot be {learning_rate}.")
+        if min(learning_rate, weight_decay) < 0:
+            raise InputError("A learning rate or a weight decay cannot be negative.")
         self.learning_rate, self.schedule, self.patience = learning_rate, schedule, patience
+        self.weight_decay = weight_decay
         self.added_losses = nn.ModuleList()
+        self.training_parts = nn.ModuleDict()
         self.automatic_optimization = not self._overrides("update_step")
         self.num_sources = 0
         """How many datasets it is trained on, once that is known."""
@@ -108,7 +124,8 @@ class AntiSpoofingModule(ScoringModule):
         """One optimiser or several, each of which follows the `schedule`."""
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.
-        return Adam(weights, self.learning_rate, fused=not self.trainer.gradient_clip_val)
+        fused = not self.trainer.gradient_clip_val
+        return Adam(weights, self.learning_rate, weight_decay=self.weight_decay, fused=fused)
 
     def update_step(self, batch: Batch) -> None:
         """Lightning's manual optimisation. It runs if overridden, or with several optimisers."""
@@ -121,6 +138,10 @@ class AntiSpoofingModule(ScoringModule):
     def configure_sources(self, count: int) -> None:
         """Build the layers that depend on the number of sources, before training or loading."""
 
+    def configure_training_parts(self) -> Mapping[str, nn.Module]:
+        """Layers that only training needs. They become `training_parts`, which model.ckpt omits."""
+        return {}
+
     def configure_stages(self, data: AntiSpoofingData) -> list[Stage]:
         """The stages of training, in order. This may be called before `data` is prepared."""
         return [Stage(ONLY_STAGE, self)]
@@ -130,6 +151,11 @@ class AntiSpoofingModule(ScoringModule):
         return whole_model_probes(self, batch, step)
 
     # What a method or its user may call.
+
+    @property
+    def progress(self) -> float:
+        """The share of the training steps that is done, from 0 to 1."""
+        return self.global_step / self._total_steps()
 
     def total_loss(self, prediction: Prediction, batch: Batch) -> Tensor:
         """The sum of `losses` and of a recipe's added losses. Each term is logged."""
@@ -206,6 +232,9 @@ class AntiSpoofingModule(ScoringModule):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self._set_sources(len(self.datamodule.sources))
+        if stage == "fit" and not self.training_parts:
+            with seeded(torch.initial_seed(), "training parts"):
+                self.training_parts.update(self.configure_training_parts())
         for backbone in backbones_of(self):
             backbone.load_pretrained()
         super().setup(stage)
@@ -219,10 +248,12 @@ class AntiSpoofingModule(ScoringModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._set_sources(len(self.training_record.training.get("sources", ())))
-        if not self.added_losses:  # They serve training alone.
-            weights = checkpoint["state_dict"]
-            for name in [name for name in weights if name.startswith("added_losses.")]:
-                del weights[name]
+        weights = checkpoint["state_dict"]
+        if not any(name.startswith("training_parts.") for name in weights):
+            self.training_parts.clear()
+        unused = tuple(f"{n}." for n in ("added_losses", "training_parts") if not getattr(self, n))
+        for name in [name for name in weights if name.startswith(unused)]:
+            del weights[name]
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
         if not self.num_sources:
@@ -230,7 +261,7 @@ class AntiSpoofingModule(ScoringModule):
         if self.automatic_optimization:
             return self.total_loss(self(batch), batch)
         self.update_step(batch)
-        for scheduler in self._schedulers if self.schedule == "cosine" else ():
+        for scheduler in self._schedulers if self.schedule != "plateau" else ():
             scheduler.step()
         return None
 
@@ -258,12 +289,19 @@ class AntiSpoofingModule(ScoringModule):
             # epoch's checkpoint, so a resumed run would lose that step.
             plateau = ReduceLROnPlateau(optimizer, patience=PLATEAU - 1, threshold=0, eps=0)
             return {"scheduler": plateau, "monitor": DEV_LOSS, "frequency": sys.maxsize}
-        if math.isinf(steps := self.trainer.estimated_stepping_batches) or steps < 0:
-            raise InputError("The cosine schedule needs the trainer's max_steps or max_epochs.")
-        rates = [group["lr"] for group in optimizer.param_groups]
-        length = max(20, int(steps) + 1)
+        steps = self._total_steps()
+        if isinstance(self.schedule, StepDecay):
+            milestones = [math.ceil(share * steps) for share in self.schedule.at]
+            decay = MultiStepLR(optimizer, milestones, self.schedule.factor)
+            return {"scheduler": decay, "interval": "step"}
+        rates, length = [group["lr"] for group in optimizer.param_groups], max(20, steps + 1)
         cosine = OneCycleLR(optimizer, rates, length, pct_start=0.1, cycle_momentum=False)
         return {"scheduler": cosine, "interval": "step"}
+
+    def _total_steps(self) -> int:
+        if math.isinf(steps := self.trainer.estimated_stepping_batches) or steps < 0:
+            raise InputError("This model's schedule needs the trainer's max_steps or max_epochs.")
+        return int(steps)
 
     def _set_sources(self, count: int) -> None:
         if count and count != self.num_sources:

@@ -1,7 +1,9 @@
 """A model seen as functions of one picture each, which is the form that captum explains."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 from data_modules.transforms.synthesis import BlendViews
 from data_modules.transforms.views import Batch, denormalise
 from lightning_fas.modules.scoring import ScoringModule
+from lightning_fas.networks.backbone import backbones_of
 
 VIEW_TITLES = {
     "rgb": "RGB patch",
@@ -75,7 +78,27 @@ def whole_model_probes(model: ScoringModule, batch: Batch, step: int) -> list[Pr
     ]
 
 
-class _Whole(nn.Module):
+class _Logits(nn.Module):
+    """Runs a model, and shows Grad-CAM the tokens that enter a transformer's last block."""
+
+    def __init__(self, model: ScoringModule) -> None:
+        super().__init__()
+        self.model, self.token_map = model, TokenMap()
+
+    def logits(self, batch: Batch) -> Tensor:
+        with ExitStack() as hooks:
+            for network in (each.network for each in backbones_of(self.model) if each.reads_tokens):
+                mark = partial(self._mark, network)
+                hooks.enter_context(network.blocks[-1].register_forward_pre_hook(mark))
+            return self.model(batch).logits
+
+    def _mark(self, network: Any, block: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        prefix, patches = inputs[0].tensor_split([network.num_prefix_tokens], dim=1)
+        grid = self.token_map(patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1)))
+        return torch.cat([prefix, grid.flatten(2).mT], dim=1)
+
+
+class _Whole(_Logits):
     """Runs any model, with every view derived anew from a changed picture."""
 
     def __init__(
@@ -85,18 +108,18 @@ class _Whole(nn.Module):
         place: tuple[int, ...],
         step: tuple[int, ...],
     ) -> None:
-        super().__init__()
-        self.model, self.batch, self.place, self.step = model, batch, place, step
+        super().__init__(model)
+        self.batch, self.place, self.step = batch, place, step
 
     def forward(self, pictures: Tensor) -> Tensor:
         batch = {name: v.expand(len(pictures), *v.shape[1:]) for name, v in self.batch.items()}
         changed = batch["picture"].clone()
         changed.movedim(0, -4)[self.place] = pictures
-        return self.model(batch | self.model.inputs.views.derive(changed)).logits[:, *self.step]
+        return self.logits(batch | self.model.inputs.views.derive(changed))[:, *self.step]
 
 
 def crop_probes(model: Any, batch: Batch) -> list[Probe]:
-    """One for each crop of a model with `ContextViews` and a `backbone`."""
+    """One for each crop of a model with `ContextViews`."""
     margins = (model.inputs.product.margin, *model.inputs.product.context)
     return [
         Probe(f"crop, margin {margin:g}", picture[None], as_picture(picture), _OneCrop(model))
@@ -104,24 +127,6 @@ def crop_probes(model: Any, batch: Batch) -> list[Probe]:
     ]
 
 
-class _OneCrop(nn.Module):
-    """Scores one crop, and shows Grad-CAM the tokens that enter a transformer's last block."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model, self.token_map = model, TokenMap()
-
+class _OneCrop(_Logits):
     def forward(self, pictures: Tensor) -> Tensor:
-        backbone = self.model.backbone
-        with ExitStack() as hooks:
-            if backbone.reads_tokens:
-                hooks.enter_context(
-                    backbone.network.blocks[-1].register_forward_pre_hook(self._mark)
-                )
-            return self.model(self.model.inputs.views.derive(pictures[:, None])).logits
-
-    def _mark(self, block: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-        network = self.model.backbone.network
-        prefix, patches = inputs[0].tensor_split([network.num_prefix_tokens], dim=1)
-        grid = self.token_map(patches.mT.unflatten(2, network.patch_embed.grid_size))
-        return torch.cat([prefix, grid.flatten(2).mT], dim=1)
+        return self.logits(self.model.inputs.views.derive(pictures[:, None]))

@@ -30,6 +30,7 @@ class HubWeights:
     """Kept as a plain file: the links of the hub's own cache do not survive every way to copy."""
 
     repository: str
+    files: tuple[str, ...] = FILES
 
     @classmethod
     def of(cls, name: str) -> "HubWeights":
@@ -45,7 +46,7 @@ class HubWeights:
         return models_folder() / self.repository
 
     def find(self) -> Path | None:
-        return next(filter(Path.exists, (self.folder / file for file in FILES)), None)
+        return next(filter(Path.exists, (self.folder / file for file in self.files)), None)
 
     def check_reachable(self) -> None:
         # Not for the file itself, which a mirror may take minutes to get.
@@ -59,10 +60,10 @@ class HubWeights:
     def download(self) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            for file in FILES[:-1]:
+            for file in self.files[:-1]:
                 with suppress(EntryNotFoundError):
                     return Path(hf_hub_download(self.repository, file, local_dir=self.folder))
-            return Path(hf_hub_download(self.repository, FILES[-1], local_dir=self.folder))
+            return Path(hf_hub_download(self.repository, self.files[-1], local_dir=self.folder))
         except Exception as error:
             raise SourceError(str(error).partition("\n")[0] or type(error).__name__) from error
 
@@ -82,7 +83,7 @@ class Backbone(nn.Module):
     Args:
         name: timm's name, with the tag of its weights.
         stage: The stage, or a transformer's block, to read; from 0. What follows it is dropped.
-            With `pooling` there may be several, and their features are joined.
+            There may be several, for `feature_maps` or for `pooling`, which joins their features.
         pretrained: Load the pretrained weights when training starts.
         size: Side of the images, for a model that is built for one size.
         pooling: A transformer's class token, the mean over positions, or both.
@@ -119,6 +120,7 @@ class Backbone(nn.Module):
             if self.reads_tokens
             else self.network.feature_info.channels()
         )
+        self.widths: list[int] = widths
         self.channels: int = sum(widths) if pooling else widths[-1]
         own = self.network.pretrained_cfg
         statistics = (own.get("mean", IMAGENET_MEAN), own.get("std", IMAGENET_STD))
@@ -127,13 +129,27 @@ class Backbone(nn.Module):
         self.register_buffer("shift", ((our_mean - mean) / std).view(3, 1, 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        image = image * self.scale + self.shift
         if self.reads_tokens:
-            return self._pooled_tokens(image)
-        maps = self.network(image)
-        if getattr(self.network, "output_fmt", "") == "NHWC":
-            maps = [each.permute(0, 3, 1, 2) for each in maps]
+            return self._pooled_tokens(image * self.scale + self.shift)
+        maps = self.feature_maps(image)
         return torch.cat([each.mean((2, 3)) for each in maps], dim=1) if self.pooling else maps[-1]
+
+    def feature_maps(self, image: Tensor) -> list[Tensor]:
+        """The (B, width, h, w) map of each stage, for each of `widths`."""
+        maps = self.network(image * self.scale + self.shift)
+        if getattr(self.network, "output_fmt", "") == "NHWC":
+            return [each.permute(0, 3, 1, 2) for each in maps]
+        return maps
+
+    def freeze(self, blocks: int) -> None:
+        """Train a vision transformer only after its first `blocks`."""
+        if not blocks:
+            return
+        if not self.reads_tokens or not 0 < blocks <= len(self.network.blocks):
+            raise InputError(f"{self.name} has no {blocks} transformer blocks to freeze.")
+        self.requires_grad_(False)
+        for part in (self.network.blocks[blocks:], self.network.norm):
+            part.requires_grad_()
 
     def of_crops(self, images: Tensor) -> Tensor:
         """With `pooling`: (B, crops, 3, H, W) -> (B, crops, channels)."""

@@ -105,6 +105,7 @@ class StageRunner:
                 self._log_again(stage.name, report["history"])
             else:
                 report = self._fit(stage, place)
+                module.training_parts.clear()
                 content = {"weights": module.state_dict(), **report}
                 on_main(lambda: save_tensors(content, place / BEST))
             on_main(lambda: (place / RESUME).unlink(missing_ok=True))

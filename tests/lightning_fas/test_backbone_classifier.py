@@ -73,7 +73,6 @@ def test_lora_starts_as_the_identity_and_leaves_the_keys_alone():
     [
         ("recommended", 3 * 1536),
         ("recommended_small", 3 * 768),
-        ("flip_v", 768),
         ("recommended_dinov2", 768),
         ("resnet18", 512),
     ],

@@ -7,12 +7,9 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from lightning_fas.modules.multi_branch.losses import (
-    asymmetric_triplet,
-    depth_losses,
-    masked_mean,
-    smcl,
-)
+from lightning_fas.losses.groups import masked_mean
+from lightning_fas.losses.metric import asymmetric_triplet
+from lightning_fas.modules.multi_branch.losses import depth_losses, smcl
 from lightning_fas.modules.multi_branch.network import DepthDiscriminator
 
 LABELS = torch.tensor([1.0, 1, 1, 0, 0, 0, 0])

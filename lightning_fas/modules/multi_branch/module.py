@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from data_modules.depth import DepthMaps
@@ -11,15 +10,12 @@ from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
 from data_modules.inputs import Inputs
 from data_modules.transforms.views import Batch, FrequencyViews
+from lightning_fas.losses.groups import masked_mean
+from lightning_fas.losses.metric import asymmetric_triplet
 from lightning_fas.modules.base import AntiSpoofingModule, Schedule
 from lightning_fas.modules.gathering import whole_batch
 from lightning_fas.modules.multi_branch.explanations import branch_probes
-from lightning_fas.modules.multi_branch.losses import (
-    asymmetric_triplet,
-    depth_losses,
-    masked_mean,
-    smcl,
-)
+from lightning_fas.modules.multi_branch.losses import depth_losses, smcl
 from lightning_fas.modules.multi_branch.network import (
     DepthDiscriminator,
     DepthEncoder,
@@ -122,12 +118,11 @@ class MultiBranch(AntiSpoofingModule):
         """Eq. 6 and Eq. 7. Adam keeps its state per weight, so one optimiser serves the GAN too."""
         losses = super().losses(prediction, batch) | self._gan_losses(prediction, batch)
         labels, domains = whole_batch(batch["label"]), whole_batch(batch["domain"])
-        with torch.autocast(self.device.type, enabled=False):
-            if self.smcl_weight:
-                views = [whole_batch(prediction.extras[v]) for v in self.network.branches]
-                losses["smcl"] = self.smcl_weight * smcl(views, labels, self.temperature)
-            fused = whole_batch(prediction.embedding.float())
-            triplet = asymmetric_triplet(fused, labels, domains, self.triplet_margin)
+        if self.smcl_weight:
+            views = [whole_batch(prediction.extras[view]) for view in self.network.branches]
+            losses["smcl"] = self.smcl_weight * smcl(views, labels, self.temperature)
+        fused = whole_batch(prediction.embedding.float())
+        triplet = asymmetric_triplet(fused, labels, domains, self.triplet_margin)
         return losses | {"triplet": self.triplet_weight * triplet}
 
     def _gan_losses(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
