@@ -115,7 +115,9 @@ class _Whole(_Logits):
         batch = {name: v.expand(len(pictures), *v.shape[1:]) for name, v in self.batch.items()}
         changed = batch["picture"].clone()
         changed.movedim(0, -4)[self.place] = pictures
-        return self.logits(batch | self.model.inputs.views.derive(changed))[:, *self.step]
+        return self.logits(batch | self.model.inputs.views.derive(changed))[
+            (slice(None), *self.step)
+        ]
 
 
 def crop_probes(model: Any, batch: Batch) -> list[Probe]:
