@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate, pad
+from torch.nn.functional import conv2d, interpolate
 
 STEM, BLOCKS, GATES = 64, ((128, 204, 128), (153, 128, 179, 128), (128, 153, 128)), (7, 5, 3)
 
@@ -15,13 +15,16 @@ class CentralDifference(nn.Conv2d):
     The second only changes the kernel's centre, so one convolution does both.
     """
 
+    centre: Tensor
+
     def __init__(self, before: int, after: int, theta: float) -> None:
         super().__init__(before, after, 3, padding=1, bias=False)
-        self.theta = theta
+        self.register_buffer("centre", torch.zeros(3, 3), persistent=False)
+        self.centre[1, 1] = theta
 
     def forward(self, maps: Tensor) -> Tensor:
-        centre = pad(self.weight.sum((2, 3), keepdim=True), (1, 1, 1, 1))
-        return conv2d(maps, self.weight - self.theta * centre, padding=1)
+        kernel = self.weight - self.centre * self.weight.sum((2, 3), keepdim=True)
+        return conv2d(maps, kernel, padding=1)
 
 
 def _layers(widths: list[int], theta: float) -> list[nn.Module]:
