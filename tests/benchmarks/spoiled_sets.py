@@ -50,16 +50,16 @@ def load_seeds(cell):
     return detectors
 
 
-def decisions(recipes, cell, dataset, most):
+def decisions(recipes, cell, dataset, most, spoilings):
     """(recipe, spoiling, whether sampled, label, skin tone, decision) for each file and seed."""
     detectors = {recipe.name: load_seeds(recipe / cell) for recipe in recipes}
     first = detectors[recipes[0].name][0]
     videos = not all(is_image(record.path) for record in dataset.records)
     sample = even_sample(dataset.records, max(1, most // 4) if videos else most)
-    for record in (r for r in dataset.records if r.is_live or r in sample):
+    for record in (r for r in dataset.records if r in sample or (r.is_live and HALF in spoilings)):
         plain = first.extract(open_clip(record.files))
         tone = skin_tone(plain.faces[0]["crop"]) if plain.faces else "no face"
-        for name in (UNSPOILED, *(SPOILINGS if record in sample else [HALF])):
+        for name in (UNSPOILED, *(spoilings if record in sample else [HALF])):
             entry = plain
             if plain.faces and name != UNSPOILED:
                 box = tuple(plain.faces[0]["box"].tolist())
@@ -75,11 +75,13 @@ def main():
     parser.add_argument("sets", type=Path, help="the grid's --data.root")
     parser.add_argument("recipes", type=Path, nargs="+", help="their folders; they must crop alike")
     parser.add_argument("--most", type=int, default=12, help="images of each class in a set")
+    parser.add_argument("--only", nargs="+", choices=SPOILINGS, default=list(SPOILINGS))
     options = parser.parse_args()
     by_cell, by_tone = defaultdict(lambda: defaultdict(Counter)), defaultdict(Counter)
     for result in sorted(options.recipes[0].glob("*/seed-0/result.json")):
         cell, target = result.parents[1].name, json.loads(result.read_text())["target"]
-        rows = decisions(options.recipes, cell, Catalog(options.sets).open(target), options.most)
+        dataset = Catalog(options.sets).open(target)
+        rows = decisions(options.recipes, cell, dataset, options.most, options.only)
         for recipe, name, sampled, label, tone, decision in rows:
             if sampled:
                 by_cell[recipe, name, label][cell][decision] += 1
