@@ -7,3 +7,11 @@ class InputError(Exception):
 
 class UnreadableError(InputError):
     """One image or video cannot be decoded. A run names it, counts it and carries on."""
+
+
+def check_version(path: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade lightning_fas."
+        )

@@ -1,8 +1,9 @@
 """Arithmetic that gives the same result every time: seeded, and in true float32."""
 
 import random
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,39 @@ def seeded(*values: object) -> Iterator[None]:
         yield
 
 
+class _WithoutTF32:
+    """The flags are global: the first thread in clears them, and the last out restores them."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.cleared: list[Any] = []
+
+    def __enter__(self) -> None:
+        backends: Any = torch.backends
+        with self.lock:
+            self.users += 1
+            # Reading `allow_tf32` instead would raise in a program that has set these.
+            for flags in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+                if flags.fp32_precision == "tf32":
+                    flags.fp32_precision = "ieee"
+                    self.cleared.append(flags)
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            while self.cleared and not self.users:
+                self.cleared.pop().fp32_precision = "tf32"
+
+
+_without_tf32 = _WithoutTF32()
+
+
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Float32 without TF32, so that a score does not depend on its batch."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
-    allowed = [backend for backend in backends if device.type == "cuda" and backend.allow_tf32]
-    for backend in allowed:
-        backend.allow_tf32 = False
-    try:
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        for backend in allowed:
-            backend.allow_tf32 = True
+    on_gpu = device.type == "cuda"
+    with _without_tf32 if on_gpu else nullcontext(), torch.autocast(device.type, enabled=False):
+        yield
 
 
 def has_bfloat16(device: torch.device) -> bool:

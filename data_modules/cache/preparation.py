@@ -23,6 +23,7 @@ from data_modules.catalog.records import Record
 from data_modules.cores import cores_name, share, usable_cores
 from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import open_clip
+from data_modules.media.products import NO_FACE, UNREADABLE
 from data_modules.progress import progress_bar
 from data_modules.storage.digests import file_digests, video_digest
 from data_modules.storage.files import BusyError, cache_lock, is_image, remove_leftovers
@@ -165,7 +166,6 @@ def _pool(tasks: _Tasks, workers: int) -> Iterator[tuple[int, Outcome]]:
 
 log = logging.getLogger(__name__)
 
-NO_FACE, UNREADABLE = "no_face", "unreadable"
 MAX_WORKERS = 32
 FEW = 32
 """So few videos are prepared without a word on disk space, and without waiting for a turn."""

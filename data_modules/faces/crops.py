@@ -3,22 +3,31 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from data_modules.catalog.records import Box, RelativeBox, Track
 from data_modules.errors import InputError, UnreadableError
 from data_modules.faces.detection import MTCNN, FaceDetector
-from data_modules.faces.quality import Quality
 from data_modules.media.clips import Clip
-from data_modules.media.images import resize
 from data_modules.media.products import Collector, Entry, Item, extract, join_notes
-
-Window = tuple[int, int, int, int]
-"""A part of a frame: left, top, width and height."""
 
 MAX_SEARCHES = 300
 """Frames searched in a video without a face, which bounds the time that a long one takes."""
+
+
+class Quality(NamedTuple):
+    """How well a picture shows a face."""
+
+    exposure: float
+    """The level, of 255, that the brightest 1% of the whole picture reach."""
+    height: float = 0.0
+    """Of the face, in pixels; zero if there is none."""
+    sharpness: float = 0.0
+    """The contrast of the face's fine detail over that of its coarse features."""
+    blockiness: float = 0.0
+    """How much more the face changes at the edges of JPEG's blocks than inside them."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class FaceCrops:
 
     With further margins in `context`, they also hold those crops: `context` (K, size, size, 3).
     `crop_boxes` (1 + K, 4) is the face's box in each crop, and `crowded` says that the video shows
-    other faces too. `exact` is explained at `crop_window`.
+    other faces too. `exact` is explained at `cutting.crop_window`.
     """
 
     size: int = 256
@@ -57,54 +66,37 @@ class FaceCrops:
     def collector(self, clip: Clip) -> Collector:
         return (TrackCollector if isinstance(clip.boxes, Track) else FaceCollector)(self, clip)
 
+    def faces(self, index: int, frame: np.ndarray, thorough: bool = True) -> list[Item]:
+        """An item for each face that the detector finds, largest first."""
+        return [self.item(index, frame, box) for box in self.detector(frame, thorough)]
+
     def item(self, index: int, frame: np.ndarray, box: Box) -> Item:
         box = _in_pixels(box, frame)
-        margins = (self.margin, *self.context)
-        windows = [crop_window(frame, box, margin, self.exact) for margin in margins]
-        crop, *wider = (resize(_cut(frame, window), self.size, self.size) for window in windows)
-        face = _cut(frame, crop_window(frame, box, 0, exact=True))
-        item = {
-            "crop": crop,
-            "frame": np.array(index),
-            "box": np.array(box, np.float32),
-            "crop_boxes": np.array([self.size * _within(box, w) for w in windows], np.float32),
-            "quality": np.array(Quality.of(frame, face), np.float32),
-            "crowded": np.array(False),
-        }
-        return item | ({"context": np.stack(wider)} if wider else {})
+        if not _overlaps(box, frame):
+            rows, columns = frame.shape[:2]
+            raise UnreadableError(f"the face box {box} is outside the {columns}×{rows} frame")
+        return self.cut(frame, box) | self.place(index, box)
 
+    @staticmethod
+    def place(index: int, box: Box) -> Item:
+        where = {"frame": np.array(index), "box": np.array(box, np.float32)}
+        return where | {"crowded": np.array(False)}
 
-def crop_window(frame: np.ndarray, box: Box, margin: float, exact: bool = False) -> Window:
-    """The square around `box`, `margin` larger, slid and if need be cut to fit the frame.
+    # An exported model does these two in its graph, and so never imports torch.
 
-    Padding would invent pixels, and tell a model how near the edge the face was. A cut square is
-    squeezed when it is resized, which tells it the frame's shape. With `exact`, such a square
-    shrinks instead, and a margin of zero gives the box itself, which any cropping of the picture
-    leaves the same.
-    """
-    x, y, width, height = _in_pixels(box, frame)
-    rows, columns = frame.shape[:2]
-    if not _overlaps(box, frame):
-        raise UnreadableError(f"the face box {box} is outside the {columns}×{rows} frame")
-    if exact and not margin:
-        left, top = max(0, math.floor(x)), max(0, math.floor(y))
-        right, bottom = min(columns, math.ceil(x + width)), min(rows, math.ceil(y + height))
-        return left, top, right - left, bottom - top
-    side = max(1, round(max(width, height) * (1 + margin)))
-    side = min(side, rows, columns) if exact else side
-    left = max(0, min(round(x + (width - side) / 2), columns - side))
-    top = max(0, min(round(y + (height - side) / 2), rows - side))
-    return left, top, min(side, columns), min(side, rows)
+    def cut(self, frame: np.ndarray, box: Box) -> Item:
+        from data_modules.faces.cutting import cut_face
+        from data_modules.faces.pixels import as_tensor
 
+        pixels, face = as_tensor(frame), as_tensor(np.array(box, np.float64))
+        arrays = cut_face(pixels, face, self.size, (self.margin, *self.context), self.exact)
+        return {name: array.numpy() for name, array in arrays.items()}
 
-def _cut(frame: np.ndarray, window: Window) -> np.ndarray:
-    left, top, width, height = window
-    return frame[top : top + height, left : left + width]
+    def exposure(self, frame: np.ndarray) -> float:
+        from data_modules.faces.pixels import as_tensor
+        from data_modules.faces.quality import exposure_of
 
-
-def _within(box: Box, window: Window) -> np.ndarray:
-    """`box` in fractions of `window`."""
-    return (np.array(box) - (*window[:2], 0, 0)) / np.tile(window[2:], 2)
+        return float(exposure_of(as_tensor(frame)))
 
 
 def _in_pixels(box: Box, frame: np.ndarray) -> Box:
@@ -162,11 +154,11 @@ class FaceCollector:
     def add(self, index: int, frame: np.ndarray) -> None:
         self.searched += 1
         given = self.clip.box(index)
-        boxes = [given] if given else self._detect(index, frame)
-        if not boxes:
+        faces = [self.settings.item(index, frame, given)] if given else self._detect(index, frame)
+        if not faces:
             self.next_index = index + math.ceil(self.clip.length / MAX_SEARCHES)
             return
-        self.detections.append([self.settings.item(index, frame, box) for box in boxes])
+        self.detections.append(faces)
         remaining = max(1, self.settings.frames - len(self.detections))
         self.next_index = index + max(1, (self.clip.length - 1 - index) // remaining)
         self.next_thorough = 0
@@ -179,13 +171,17 @@ class FaceCollector:
             return Entry([faces[0] for faces in self.detections], note)
         largest, *others = _people(self.detections)
         items = [item | {"crowded": np.array(True)} for item in largest]
-        return Faces(items, join_notes(f"{most} faces; scored the largest", note), others)
+        return Faces(items, join_notes(crowd_note(most), note), others)
 
-    def _detect(self, index: int, frame: np.ndarray) -> list[Box]:
+    def _detect(self, index: int, frame: np.ndarray) -> list[Item]:
         thorough = index >= self.next_thorough
         if thorough:
             self.next_thorough = index + self.clip.length // (2 * self.settings.frames)
-        return self.settings.detector(frame, thorough)
+        return self.settings.faces(index, frame, thorough)
+
+
+def crowd_note(count: int) -> str:
+    return f"{count} faces; scored the largest" if count > 1 else ""
 
 
 def _people(detections: list[list[Item]]) -> list[list[Item]]:

@@ -1,55 +1,60 @@
-"""How well a picture shows a face: its exposure, and the face's size, sharpness and blockiness.
+"""Measuring how well a picture shows a face. `Quality` says what each measure is.
 
 Darker skin must not count as a worse picture. So exposure is that of the whole picture's brightest
 parts and not the face's mean, and sharpness is a ratio of contrasts.
 """
 
-from typing import NamedTuple
-
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
-from data_modules.media.images import halve_towards, resize
+from data_modules.faces.pixels import Count, halve_towards, resize, size_of
 
 SIDE = 96
 """Faces are compared at this size, in pixels."""
 BLOCK, LARGE_FACE = 8, 448
 """JPEG's blocks, in pixels. On a face higher than the second, they shrink away in its crop."""
+LUMA = torch.tensor([[0.299, 0.587, 0.114]])
+BLURS = torch.from_numpy(
+    np.stack([cv2.GaussianBlur(np.eye(SIDE), (1, 0), 0, sigmaY=s) for s in (0.7, 1.5, 5)])
+).float()
+"""Matrices that blur along one axis: finely, moderately and coarsely."""
 
 
-class Quality(NamedTuple):
-    exposure: float
-    height: float
-    """Of the face, in pixels."""
-    sharpness: float
-    """The contrast of the face's fine detail over that of its coarse features."""
-    blockiness: float
-    """How much more the face changes at the edges of JPEG's blocks than inside them."""
-
-    @classmethod
-    def of(cls, frame: np.ndarray, face: np.ndarray) -> "Quality":
-        """From an (H, W, 3) uint8 frame, and the part of it inside the face's box."""
-        small = resize(halve_towards(face, SIDE), SIDE, SIDE)
-        grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        fine, medium, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 5))
-        sharpness = (fine - medium).std() / ((medium - coarse).std() + 1e-3)
-        return cls(exposure_of(frame), len(face), float(sharpness), blockiness_of(face))
+def quality_of(frame: Tensor, face: Tensor) -> Tensor:
+    """The fields of `Quality`, from an (H, W, 3) uint8 frame and its part inside the face's box."""
+    height = size_of(face)[1].float()
+    return torch.stack([exposure_of(frame), height, sharpness_of(face), blockiness_of(face)])
 
 
-def blockiness_of(face: np.ndarray) -> float:
+def exposure_of(frame: Tensor) -> Tensor:
+    step: Count = (size_of(frame).min() // SIDE).clamp(min=1)
+    for axis in (0, 1):
+        frame = frame.index_select(axis, torch.arange(0, frame.shape[axis], step))
+    levels = frame.reshape(-1, 3).T.float().amax(0)
+    return levels.topk(levels.shape[0] // 100 + 1).values.min()
+
+
+def sharpness_of(face: Tensor) -> Tensor:
+    side = torch.tensor([SIDE])
+    grey = _grey(resize(halve_towards(face, side.double()), side.repeat(2)))
+    fine, medium, coarse = BLURS @ grey @ BLURS.transpose(1, 2)
+    return (fine - medium).std(correction=0) / ((medium - coarse).std(correction=0) + 1e-3)
+
+
+def blockiness_of(face: Tensor) -> Tensor:
     """The grid may start anywhere, as the picture may have been cropped since it was compressed."""
-    if min(face.shape[:2]) <= BLOCK:
-        return 0.0
-    grey, excess = cv2.cvtColor(face, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.0
+    grey, size, excess = _grey(face), size_of(face), torch.tensor(0.0)
     for lines in (grey, grey.T):
-        steps = np.abs(np.diff(lines)).mean(0)
-        by_offset = steps[: len(steps) // BLOCK * BLOCK].reshape(-1, BLOCK).mean(0)
+        steps = (lines[1:] - lines[:-1]).abs().mean(1)
+        blocks = size_of(lines)[1].sub(1) // BLOCK
+        by_offset = steps[: blocks * BLOCK].reshape(-1, BLOCK).sum(0) / blocks.clamp(min=1)
         usual = (by_offset.sum() - by_offset.max()) / (BLOCK - 1)
-        excess += (by_offset.max() - usual) / (usual + 1) / 2
-    return float(excess * min(1, LARGE_FACE / len(face)))
+        excess = excess + (by_offset.max() - usual) / (usual + 1) / 2
+    return excess * (LARGE_FACE / size[1].float()).clamp(max=1) * (size.min() > BLOCK)
 
 
-def exposure_of(frame: np.ndarray) -> float:
-    """The level, of 255, that the brightest 1% of the picture reach."""
-    step = max(1, min(frame.shape[:2]) // SIDE)
-    return float(np.percentile(frame[::step, ::step].max(axis=2), 99))
+def _grey(image: Tensor) -> Tensor:
+    planes = image.reshape(-1, 3).T.float()  # Onnxruntime is slow on many short rows.
+    return (LUMA @ planes).round().reshape(image.shape[:2])

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from data_modules.catalog.records import Box
+from data_modules.media.containers import Source
 from data_modules.media.images import holds_image, read_image
 from data_modules.media.videos import Wanted, decode, frame_times
 
@@ -31,7 +31,7 @@ class Clip:
         return self.boxes[index] if index < len(self.boxes) else None
 
 
-def open_clip(files: Sequence[Path], boxes: Sequence[Box | None] = ()) -> Clip:
+def open_clip(files: Sequence[Source], boxes: Sequence[Box | None] = ()) -> Clip:
     """Open one video or any number of images. Content decides which, not the extension."""
     if len(files) == 1 and not holds_image(files[0]):
         return _open_video(files[0], boxes)
@@ -47,10 +47,10 @@ def clip_of(frames: Sequence[np.ndarray]) -> Clip:
     return Clip(len(frames), lambda wanted: ((i, f) for i, f in enumerate(frames) if wanted(i)))
 
 
-def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:
+def _open_video(source: Source, boxes: Sequence[Box | None]) -> Clip:
     def frames(wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
         intact = 0
-        for index, frame in decode(path, times, wanted):
+        for index, frame in decode(source, times, wanted):
             intact += 1
             if frame is not None:
                 yield index, frame
@@ -58,6 +58,6 @@ def _open_video(path: Path, boxes: Sequence[Box | None]) -> Clip:
         if intact <= index:  # One damaged key frame takes with it those that depend on it.
             clip.note = f"damaged; {intact} of {len(times)} frames could be decoded"
 
-    times = frame_times(path)
+    times = frame_times(source)
     clip = Clip(len(times), frames, boxes)
     return clip

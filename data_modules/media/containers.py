@@ -1,8 +1,12 @@
 """Telling a cut-off file from a short one, where FFmpeg reads both without complaint."""
 
+import io
 import re
 from pathlib import Path
 from typing import BinaryIO
+
+Source = Path | bytes
+"""A file, or its content."""
 
 TRUNCATED = "the file is truncated; copy or download it again"
 
@@ -12,10 +16,15 @@ MPEG_PACK, MPEG_PACKET = b"\0\0\1\xba", re.compile(rb"\x00\x00\x01[\xbb-\xff](..
 QUICKTIME_BOXES = b"ftyp,moov,mdat,moof,free,wide,skip,sidx,meta,jP  ,jp2h,jp2c".split(b",")
 
 
-def is_truncated(path: Path) -> bool:
+def open_source(source: Source) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def is_truncated(source: Source) -> bool:
     """Whether the file has fewer bytes than it declares. A declared frame count proves nothing."""
-    length = path.stat().st_size
-    with path.open("rb") as file:
+    with open_source(source) as file:
+        length = file.seek(0, io.SEEK_END)
+        file.seek(0)
         head = file.read(2**16)
         if head.startswith(b"RIFF"):  # All ones: written as a stream.
             return length < int.from_bytes(head[4:8], "little") + 8 < 0xFFFFFFFF
@@ -24,23 +33,23 @@ def is_truncated(path: Path) -> bool:
         if head.startswith(MATROSKA):
             return length < _matroska_end(head)
         if head.startswith(MPEG_PACK):
-            return _ends_inside_a_packet(_tail(path, 2**17))
+            return _ends_inside_a_packet(_tail(source, 2**17))
         if head.startswith(b"GIF8"):  # Its last block is a semicolon.
-            return b";" not in _tail(path, 4096).rstrip(b"\0")[-3:]
+            return b";" not in _tail(source, 4096).rstrip(b"\0")[-3:]
         for packet in (188, 192):  # A transport stream. Camcorders add four bytes to each packet.
             if head[packet - 188 :: packet].startswith(b"G" * 5):
                 return length % packet > 0
         return length < _quicktime_end(file)
 
 
-def ends_in_zeros(path: Path) -> bool:
+def ends_in_zeros(source: Source) -> bool:
     """As does an unfinished download, for which the whole size was set aside."""
-    return _tail(path, 4096) == bytes(4096)
+    return _tail(source, 4096) == bytes(4096)
 
 
-def _tail(path: Path, size: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - size))
+def _tail(source: Source, size: int) -> bytes:
+    with open_source(source) as file:
+        file.seek(max(0, file.seek(0, io.SEEK_END) - size))
         return file.read()
 
 

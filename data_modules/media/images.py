@@ -2,10 +2,8 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,7 +12,13 @@ from PIL.GifImagePlugin import GifImageFile
 from pillow_heif import register_heif_opener
 
 from data_modules.errors import UnreadableError
-from data_modules.media.containers import TRUNCATED, ends_in_zeros, is_truncated
+from data_modules.media.containers import (
+    TRUNCATED,
+    Source,
+    ends_in_zeros,
+    is_truncated,
+    open_source,
+)
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "JPEG2000", "PPM")
@@ -26,9 +30,9 @@ register_heif_opener()
 cv2.setNumThreads(0)
 
 
-def holds_image(path: Path) -> bool:
+def holds_image(source: Source) -> bool:
     """By its content, whatever its extension. An animated GIF or a stream of JPEGs is a video."""
-    with _image_errors(path), suppress(UnidentifiedImageError), path.open("rb") as file:
+    with _image_errors(source), suppress(UnidentifiedImageError), open_source(source) as file:
         image = Image.open(file, formats=FORMATS)
         # A photo may be followed by its depth map or preview, but then it has a camera's tags.
         if image.format == "JPEG" and not image.info.keys() & {"exif", "xmp"}:
@@ -37,12 +41,20 @@ def holds_image(path: Path) -> bool:
     return False
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(source: Source) -> np.ndarray:
     """An (H, W, 3) uint8 RGB image, turned as its EXIF tag says."""
-    with _image_errors(path), Image.open(path, formats=FORMATS) as stored:
+    with _image_errors(source), open_source(source) as file:
+        stored = Image.open(file, formats=FORMATS)
         check_size(*stored.size)
-        if stored.format not in UNCOMPRESSED and ends_in_zeros(path):
-            _require_only_padding(path)
+        if stored.format not in UNCOMPRESSED and ends_in_zeros(source):
+            _require_only_padding(source)
+        return pixels_of(stored, source)
+
+
+def pixels_of(stored: Image.Image, source: Source = b"") -> np.ndarray:
+    """The same for an image that Pillow has opened. It is left as it is."""
+    with _image_errors(source):
+        check_size(*stored.size)
         image = ImageOps.exif_transpose(stored)
         if image.mode == "F" or (image.mode == "I" and stored.format != "PPM"):
             raise UnreadableError("32-bit pixels have no known range; save it with 8 or 16 bits")
@@ -52,10 +64,11 @@ def read_image(path: Path) -> np.ndarray:
         return np.array(image.convert("RGB"))
 
 
-def _require_only_padding(path: Path) -> None:
+def _require_only_padding(source: Source) -> None:
     """Decoders would make up pixels from the zeros of an unfinished download."""
     try:
-        Image.open(io.BytesIO(path.read_bytes().rstrip(b"\0")), formats=FORMATS).load()
+        with open_source(source) as file:
+            Image.open(io.BytesIO(file.read().rstrip(b"\0")), formats=FORMATS).load()
     except DAMAGE as error:
         raise UnreadableError(TRUNCATED) from error
 
@@ -86,13 +99,11 @@ def halve_towards(image: np.ndarray, side: float) -> np.ndarray:
 
 
 @contextmanager
-def _image_errors(path: Path) -> Iterator[None]:
+def _image_errors(source: Source) -> Iterator[None]:
     try:
-        # Pillow's limits on the size lie above ours.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            yield
-    except Image.DecompressionBombError as error:
+        yield
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large("the image") from error
     except DAMAGE as error:
-        cause = getattr(error, "strerror", None) or (TRUNCATED if is_truncated(path) else error)
+        cause = getattr(error, "strerror", None) or (TRUNCATED if is_truncated(source) else error)
         raise UnreadableError(str(cause).strip()) from error

@@ -10,6 +10,9 @@ from data_modules.media.clips import Clip
 
 Item = dict[str, np.ndarray]
 
+NO_FACE, UNREADABLE = "no_face", "unreadable"
+"""Why a video has no items."""
+
 
 @dataclass(frozen=True)
 class Entry:

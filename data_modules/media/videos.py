@@ -1,12 +1,10 @@
 """Decoding a video in order, since seeks go wrong at variable frame rates."""
 
-import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import chain
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import av
@@ -16,7 +14,13 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
 from data_modules.errors import UnreadableError
-from data_modules.media.containers import TRUNCATED, ends_in_zeros, is_truncated
+from data_modules.media.containers import (
+    TRUNCATED,
+    Source,
+    ends_in_zeros,
+    is_truncated,
+    open_source,
+)
 from data_modules.media.images import check_size, resize
 
 MAX_FRAMES = 200_000
@@ -27,10 +31,10 @@ Wanted = Callable[[int], bool]
 Stream = Any  # An `av.VideoStream`, whose stubs lack its container's input methods.
 
 
-def frame_times(path: Path) -> list[int]:
+def frame_times(source: Source) -> list[int]:
     """Each frame's timestamp, in order and without decoding. The header's count is often wrong."""
     times, cut = [], False
-    with _open(path) as stream:
+    with _open(source) as stream:
         for packet in _packets(stream):
             # A packet is corrupt if the file ends inside it, or if a broadcast lost a part of it.
             cut |= packet.is_corrupt and stream.container.format.name != "mpegts"
@@ -38,7 +42,7 @@ def frame_times(path: Path) -> list[int]:
                 times.append((last := packet).pts or 0)
             if len(times) > MAX_FRAMES:
                 raise UnreadableError(f"over {MAX_FRAMES:,} frames; cut it into shorter videos")
-        if times and ends_in_zeros(path):  # They are padding unless they have replaced frames.
+        if times and ends_in_zeros(source):  # They are padding unless they have replaced frames.
             seconds = (stream.container.duration or 0) / av.time_base
             cut |= len(times) < (stream.frames or round(seconds * (stream.guessed_rate or 0)))
             cut |= stream.name != "rawvideo" and not any(bytes(last))
@@ -47,21 +51,34 @@ def frame_times(path: Path) -> list[int]:
     return sorted(times)
 
 
-def decode(path: Path, times: list[int], wanted: Wanted) -> Iterator[tuple[int, np.ndarray | None]]:
+def decode(
+    source: Source, times: list[int], wanted: Wanted
+) -> Iterator[tuple[int, np.ndarray | None]]:
     """Each intact frame's index and, if it is `wanted`, its upright (H, W, 3) RGB pixels."""
     # Once it has freed so large a block, glibc reuses a frame's memory instead of faulting it in.
     np.empty(30_000_000, np.uint8)
-    # This follows each frame's own colour range and matrix.
-    to_rgb = partial(VideoReformatter().reformat, format="rgb24", interpolation="BICUBIC")
-    first: Any = None
-    with _open(path) as stream:
+    with _open(source) as stream:
+        to_rgb = rgb_converter(stream)
         for index, frame in _numbered_frames(stream, times, wanted):
-            first = first or frame  # Its size and display matrix hold for the whole video.
-            if frame and wanted(index):
-                rgb = to_rgb(frame, first.width, first.height, threads=1).to_ndarray()
-                yield index, _upright(_square_pixels(rgb, stream), first)
-            else:
-                yield index, None
+            yield index, frame and to_rgb(frame, wanted(index))
+
+
+def rgb_converter(stream: Stream) -> Callable[..., Any]:
+    """Gives a frame's upright RGB pixels. All get the first one's size and display matrix."""
+    reformatter = VideoReformatter()  # It follows each frame's own colour range and matrix.
+    first: Any = None
+
+    def to_rgb(frame: av.VideoFrame, wanted: bool = True) -> np.ndarray | None:
+        nonlocal first
+        first = first or frame
+        if not wanted:
+            return None
+        rgb = reformatter.reformat(
+            frame, first.width, first.height, "rgb24", interpolation="BICUBIC", threads=1
+        )
+        return _upright(_square_pixels(rgb.to_ndarray(), stream), first)
+
+    return to_rgb
 
 
 def _numbered_frames(stream: Stream, times: list[int], wanted: Wanted) -> Iterator[tuple[int, Any]]:
@@ -115,18 +132,25 @@ def _packets(stream: Stream) -> Iterator[av.Packet]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Stream]:
-    if is_truncated(path):
+def _open(source: Source) -> Iterator[Stream]:
+    if is_truncated(source):
         raise UnreadableError(TRUNCATED)
-    with io.FileIO(path) as file:
-        # FFmpeg gets no name and no protocol, so a playlist cannot make it open a file or URL.
-        file.name, options = "", {"protocol_whitelist": "none"}
+    with open_source(source) as file:
         try:
-            with av.open(file, container_options=options) as container:
-                stream: Stream = container.streams.best("video")
-                if not stream or not stream.codec_context:
-                    raise UnreadableError(UNKNOWN)
-                check_size(stream.codec_context.width, stream.codec_context.height)
+            with open_stream(read=file.read, seek=file.seek, tell=file.tell) as stream:
                 yield stream
         except (av.FFmpegError, OSError) as error:
-            raise UnreadableError(TRUNCATED if ends_in_zeros(path) else UNKNOWN) from error
+            raise UnreadableError(TRUNCATED if ends_in_zeros(source) else UNKNOWN) from error
+
+
+@contextmanager
+def open_stream(options: dict[str, str] | None = None, **file_methods: Any) -> Iterator[Stream]:
+    # FFmpeg gets no name and no protocol, so a playlist cannot make it open a file or URL.
+    file: Any = SimpleNamespace(name="", **file_methods)
+    options = {"protocol_whitelist": "none", **(options or {})}
+    with av.open(file, "r", container_options=options) as container:
+        stream: Stream = container.streams.best("video")
+        if not stream or not stream.codec_context:
+            raise UnreadableError(UNKNOWN)
+        check_size(stream.codec_context.width, stream.codec_context.height)
+        yield stream

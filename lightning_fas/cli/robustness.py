@@ -3,6 +3,8 @@
 import json
 
 from data_modules.errors import InputError
+from data_modules.inputs import Inputs
+from data_modules.transforms.views import Views
 from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.summary import SIMULATED_NOTICE
 from lightning_fas.inference import Detector
@@ -13,6 +15,7 @@ from lightning_fas.inference.robustness import (
     robustness_table,
 )
 from lightning_fas.modules.leaks import refuse_leaks
+from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.training.config import data_settings, new_parser, parse
 from lightning_fas.training.testing import Tester
 
@@ -28,7 +31,9 @@ def main(args: list[str]) -> None:
     if options["most"] < 1:
         raise InputError("--most must be at least 1.")
     detector = Detector.load(options["ckpt_path"], options["device"], options["trust"])
-    model = detector.model
+    model, threshold = detector.model, detector.model.threshold
+    if not isinstance(model, ScoringModule):  # An ONNX file has no record of its training.
+        model = ScoringModule(Inputs(detector.crops, Views()))
     data = Tester(model, data_settings(parser, args, model), {}).target_data()
     records = even_sample(data.splits.test, options["most"])
     videos = list(data.preparation.identify(records).values())
@@ -40,8 +45,8 @@ def main(args: list[str]) -> None:
             name: {label: {d: own[d] for d in DECISIONS} for label, own in by_class.items()}
             for name, by_class in counts.items()
         }
-        facts = {"threshold": model.threshold, "simulated": simulated, "decisions": rows}
+        facts = {"threshold": threshold, "simulated": simulated, "decisions": rows}
         print(json.dumps(facts, indent=2, ensure_ascii=False))
     else:
-        note = f"Only the decision live is accepted. The threshold is {model.threshold:.4f}."
+        note = f"Only the decision live is accepted. The threshold is {threshold:.4f}."
         print(robustness_table(counts, [note, *[SIMULATED_NOTICE] * simulated]).markdown(), end="")

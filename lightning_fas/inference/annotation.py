@@ -6,9 +6,10 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from data_modules.cache.preparation import UNREADABLE
 from data_modules.catalog.records import ATTACK, LIVE
-from lightning_fas.inference.detector import Decision, Media, as_clip
+from data_modules.media.products import UNREADABLE
+from lightning_fas.inference.decisions import Decision
+from lightning_fas.inference.media import Media, as_clip
 
 COLOURS = {LIVE: (0, 114, 178), ATTACK: (213, 94, 0)}  # Distinct to colour-blind readers.
 GREY = (90, 90, 90)

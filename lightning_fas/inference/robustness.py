@@ -8,12 +8,13 @@ from functools import partial
 import cv2
 import numpy as np
 
-from data_modules.cache.preparation import NO_FACE, UNREADABLE
 from data_modules.catalog.records import ATTACK, LABELS, LIVE, Box, Record
 from data_modules.errors import UnreadableError
-from data_modules.faces.crops import crop_window
+from data_modules.faces.cutting import crop_window, cut
+from data_modules.faces.pixels import as_tensor
 from data_modules.media.clips import Clip, open_clip
 from data_modules.media.images import resize
+from data_modules.media.products import NO_FACE, UNREADABLE
 from data_modules.media.videos import Wanted
 from data_modules.progress import progress_bar
 from lightning_fas.evaluation.tables import Table
@@ -53,8 +54,8 @@ def _distance(height: int, frame: np.ndarray, face: Box) -> np.ndarray:
 
 
 def _face_only(frame: np.ndarray, face: Box) -> np.ndarray:
-    left, top, width, height = crop_window(frame, face, 0, exact=True)
-    return frame[top : top + height, left : left + width].copy()
+    pixels = as_tensor(frame)
+    return cut(pixels, crop_window(pixels, as_tensor(np.array(face)), 0, exact=True)).numpy().copy()
 
 
 SPOILINGS: dict[str, Spoiling] = {

@@ -12,7 +12,7 @@ import torch
 
 from data_modules.catalog.records import DEV, TRAIN
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.errors import InputError
+from data_modules.errors import InputError, check_version
 from data_modules.storage.files import atomic
 from lightning_fas.evaluation.metrics import Scores
 from lightning_fas.modules.leaks import Seen
@@ -150,14 +150,6 @@ def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
         "hyper_parameters": model.get("init_args", {}) if isinstance(model, dict) else {},
         "seen_datasets": [asdict(each) for each in seen],
     }
-
-
-def check_version(path: Path | str, version: int, newest: int) -> None:
-    if version > newest:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to {newest}. "
-            "Upgrade lightning_fas."
-        )
 
 
 def damaged(path: Path) -> InputError:

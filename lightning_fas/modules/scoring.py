@@ -16,7 +16,7 @@ from torch import Tensor
 
 from data_modules.catalog.records import DEV, TEST
 from data_modules.datamodule import AntiSpoofingData
-from data_modules.errors import InputError
+from data_modules.errors import InputError, check_version
 from data_modules.faces import FaceDetector
 from data_modules.inputs import Inputs
 from data_modules.numerics import full_precision
@@ -28,7 +28,6 @@ from lightning_fas.modules.checkpoint import (
     FORMAT_VERSION,
     NO_SCORES,
     TrainingRecord,
-    check_version,
     plain_values,
     read_checkpoint,
 )

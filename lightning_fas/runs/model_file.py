@@ -16,10 +16,9 @@ from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build, class_paths
 from lightning_fas.modules.checkpoint import damaged, read_checkpoint, save_tensors
 from lightning_fas.modules.scoring import NO_THRESHOLD
+from lightning_fas.runs.formats import OUR_DETECTORS, is_onnx
 
-ONNX_SUFFIX = ".onnx"
 ARGUMENTS = ("init_args", "dict_kwargs")
-OUR_DETECTORS = ("data_modules.faces.MTCNN", "data_modules.faces.detection.MTCNN")
 OUR_CLASSES = {
     *OUR_DETECTORS,
     *(
@@ -81,10 +80,6 @@ def read_model_file(path: Path) -> dict[str, Any]:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
-
-
-def is_onnx(path: str | Path) -> bool:
-    return Path(path).suffix.lower() == ONNX_SUFFIX
 
 
 def is_calibrated(path: Path) -> bool:

@@ -16,8 +16,9 @@ from lightning_fas.modules.checkpoint import TrainingRecord
 from lightning_fas.modules.leaks import Seen, refuse_leaks
 from lightning_fas.modules.scoring import ScoringModule
 from lightning_fas.runs.folder import DEV_SCORES, IDENTITY, MODEL, RESULT, RunFolder
+from lightning_fas.runs.formats import is_onnx
 from lightning_fas.runs.identity import videos_identity
-from lightning_fas.runs.model_file import is_calibrated, is_onnx
+from lightning_fas.runs.model_file import is_calibrated
 from lightning_fas.training.ranks import held_by_main, in_lockstep, on_main, require_same
 from lightning_fas.training.results import prepare_on_all, score_and_record
 from lightning_fas.training.trainers import scoring_trainer

@@ -72,11 +72,19 @@ def predict_video(work):
     return total({recipe: both("predict", work, recipe, *folders) for recipe in PREDICTORS})
 
 
+def predict_frame(work):
+    video, exported = min((work / "vga/mjpeg").glob("*.avi")), call("export_small", work)
+    serving = [sys.executable, "-m", "tests.benchmarks.serving", work / "model.onnx", video]
+    ours = json.loads(subprocess.check_output(serving)) | {"precision": exported["precision"]}
+    return compare(ours, call("predict_frame_plain", work, str(video)))
+
+
 BENCHMARKS = {
     "prepare_1080p": partial(prepare, "1080p"),
     "prepare_vga": prepare_vga,
     **{name: partial(train, name) for name in ("train_multi_branch", "fit_ensemble")},
     "predict_video": predict_video,
+    "predict_frame": predict_frame,
 }
 
 
@@ -93,7 +101,7 @@ def main():
             results[name] = BENCHMARKS[name](Path(folder)) | facts
             (options.out / "benchmark.json").write_text(json.dumps(results, indent=2) + "\n")
             ours, plain = (results[name][side]["seconds"] for side in ("ours", "baseline"))
-            print(f"{name}: {plain / ours:.2f}× ({ours:.1f} s against {plain:.1f} s)", flush=True)
+            print(f"{name}: {plain / ours:.2f}× ({ours:.3g} s against {plain:.3g} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """A raw video to a score, as the field's scripts do it."""
 
+import cv2
 import torch
 from torch.utils.data import default_collate
 from torchvision.transforms import v2
 
 from lightning_fas.modules import LinearProbe, MultiBranch, StackedEnsemble
-from tests.benchmarks.plain_preparation import crop, read_video
+from tests.benchmarks.plain_preparation import crop, find_face, read_video
 from tests.benchmarks.plain_training import (
     DEVICE,
     NORMALISE,
@@ -24,7 +25,16 @@ def score(model, path):
     settings = model.inputs.product
     if isinstance(model, StackedEnsemble):
         return _score_segments(model, read_video(path, 0, settings.size, settings.length)[1])
-    faces = read_video(path, settings.frames, size=None)[0].values()
+    return _score_faces(model, read_video(path, settings.frames, size=None)[0].values())
+
+
+def score_frame(model, rgb):
+    frame = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return _score_faces(model, [(frame, find_face(frame))])
+
+
+def _score_faces(model, faces):
+    settings = model.inputs.product
     margins = (settings.margin, *settings.context)
     return score_crops(model, [crop(*face, m, settings.size) for face in faces for m in margins])
 

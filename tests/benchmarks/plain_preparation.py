@@ -10,7 +10,7 @@ import torch
 from facenet_pytorch import MTCNN
 
 from data_modules.depth import maps as depth
-from data_modules.faces.detection import load_networks
+from data_modules.faces.cascade import load_networks
 
 CROP, MARGIN, KEPT = 256, 0.1, 8
 SIZE, SEGMENT, ALPHAS, CORNERS = 224, 40, (0.5, 1.0, 1.5), 500

@@ -7,9 +7,11 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
+import numpy as np
 import scipy.spatial  # noqa: F401  Both sides would import it while they are timed.
 import torch
 from pytorch_lightning import Callback
@@ -24,6 +26,8 @@ from data_modules.depth.maps import face_mesh
 from data_modules.faces import FaceCrops
 from data_modules.segments import Segments
 from lightning_fas import Detector
+from lightning_fas.evaluation.metrics import Scores
+from lightning_fas.inference.export import export
 from lightning_fas.modules import AntiSpoofingModule
 from lightning_fas.modules.building import build
 from lightning_fas.training.config import load_config
@@ -31,6 +35,7 @@ from lightning_fas.training.experiment import fit
 from lightning_fas.training.trainers import fastest_precision
 from tests.benchmarks import plain_prediction, plain_preparation, plain_training
 from tests.benchmarks.clips import write_dataset
+from tests.benchmarks.serving import peak_memory_mb, seconds_a_frame, timed
 
 ON_GPU = torch.cuda.is_available()
 WORKERS = min(8, usable_cores())
@@ -46,8 +51,7 @@ def main():
     name, work, *args = json.loads(sys.argv[1])
     answer = globals()[name](Path(work), *args)
     processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    peak = max(resource.getrusage(who).ru_maxrss for who in processes)
-    answer["peak_memory_mb"] = peak >> (20 if sys.platform == "darwin" else 10)
+    answer["peak_memory_mb"] = max(map(peak_memory_mb, processes))
     if torch.cuda.is_initialized():
         answer["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved() >> 20
     Path(work, "answer.json").write_text(json.dumps(answer))
@@ -67,12 +71,6 @@ def set_up(work, sizes):
         "opencv": cv2.__version__,
     }
     return {"hardware": hardware}
-
-
-def timed(work, *args):
-    start = time.perf_counter()
-    work(*args)
-    return time.perf_counter() - start
 
 
 def records_of(work, *folders):
@@ -190,3 +188,17 @@ def predict_plain(work, recipe, *folders):
     cv2.setNumThreads(-1)  # Importing our models turned OpenCV's threads off.
     model = new_model(recipe).to(plain_training.DEVICE).eval()
     return predict(lambda path: plain_prediction.score(model, path), work, folders)
+
+
+def export_small(work):
+    """Untrained, it gets a threshold and dev scores as wide as a trained one's, to allow int8."""
+    model = new_model("recommended_small")
+    model.threshold = 0.0
+    model.training_record.dev = {"": Scores(np.array([-3.0, 3.0]), np.array([False, True]))}
+    return {"precision": export(model, work / "model.onnx").precision}
+
+
+def predict_frame_plain(work, video):
+    cv2.setNumThreads(-1)
+    model = new_model("recommended_small").to(plain_training.DEVICE).eval()
+    return {"seconds": seconds_a_frame(partial(plain_prediction.score_frame, model), Path(video))}

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import torch
+from facenet_pytorch.models.utils.detect_face import detect_face
 from skimage import data
 
 from data_modules.depth import DepthMaps
 from data_modules.errors import UnreadableError
-from data_modules.faces import MTCNN, FaceCrops
-from data_modules.faces.crops import crop_window
+from data_modules.faces import MTCNN, FaceCrops, cascade, cutting
+from data_modules.faces.tracking import Tracker
 from data_modules.media.clips import clip_of, open_clip
 from data_modules.media.images import resize
 from data_modules.media.products import Entry, extract
@@ -23,6 +25,11 @@ def scene(*heads, shape=(120, 240)):
 
 def crops(frames, count=8):
     return extract(clip_of(frames), [FaceCrops(64, frames=count)])[0]
+
+
+def crop_window(frame, box, margin, exact):
+    box = torch.tensor(box, dtype=torch.float64)
+    return tuple(cutting.crop_window(torch.from_numpy(frame), box, margin, exact).tolist())
 
 
 def indices(entry):
@@ -51,6 +58,39 @@ def test_small_faces_and_tight_crops_are_found():
     assert 310 < small[0] < 330 and 25 < small[2] < 40
     assert len(MTCNN()(data.astronaut()[70:170, 180:270])) == 1
     assert MTCNN()(np.zeros((8, 8, 3), np.uint8)) == []
+
+
+@pytest.mark.parametrize(
+    "heads", [[(100, 20)], [(115, 0), (70, 160)], [(120, 120), (80, 0)]], ids=str
+)
+def test_the_cascade_finds_the_boxes_of_the_published_code(heads):
+    frame = scene(*heads)
+    networks = cascade.load_networks()
+    with torch.no_grad():  # The quick pass doubles this frame.
+        rows = detect_face(resize(frame, 480, 240), 30, *networks, cascade.THRESHOLDS, 0.709, "cpu")
+    corners = rows[0][0][:, :4].astype(float) / 2
+    expected = sorted(np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).tolist())
+    assert len(expected) == len(heads)
+    np.testing.assert_allclose(sorted(MTCNN()(frame)), expected, atol=0.01)
+
+
+def test_a_read_only_or_reversed_frame_is_taken_as_it_is(recwarn):
+    frame = scene((100, 20))
+    frozen = np.frombuffer(frame.tobytes(), np.uint8).reshape(frame.shape)
+    assert MTCNN()(frozen) == MTCNN()(frame[..., ::-1].copy()[..., ::-1]) == MTCNN()(frame)
+    assert not recwarn
+
+
+def test_a_face_is_tracked_while_it_moves_and_not_once_it_changes():
+    frame = scene((100, 20))
+    (box,) = MTCNN()(frame)
+    tracker = Tracker(frame, box)
+    for shift in range(5, 100, 5):
+        assert tracker.follow(np.roll(frame, shift, 1)) == pytest.approx(
+            (box[0] + shift, *box[1:]), abs=2
+        )
+    for other in (scene(), scene((120, 10)), frame // 2, frame[..., ::-1].copy(), frame[:100]):
+        assert Tracker(frame, box).follow(other) is None
 
 
 def test_the_crop_is_the_square_around_the_box_kept_inside_the_frame():

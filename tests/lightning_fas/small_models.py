@@ -1,4 +1,4 @@
-"""Small models and pictures for the tests of explanations."""
+"""Small models and pictures for the tests of decisions and explanations."""
 
 import numpy as np
 import torch
@@ -8,11 +8,14 @@ from torch import nn
 
 from data_modules.faces import FaceCrops
 from data_modules.inputs import Inputs
+from data_modules.media.images import resize
 from data_modules.transforms.views import Views
 from lightning_fas.modules import AntiSpoofingModule, MultiBranch, Prediction, StackedEnsemble
 
 SIZE = 48
 FACE = data.astronaut()[:256, 100:356]
+LIVE, ATTACK = FACE.copy(), (FACE * (0.7, 0.9, 1)).astype(np.uint8)
+"""By the lights of `redness`."""
 
 
 class Own(AntiSpoofingModule):
@@ -25,6 +28,24 @@ class Own(AntiSpoofingModule):
     def forward(self, batch):
         logits = self.network(batch["image"])
         return Prediction(logits[:, 0], logits)
+
+
+class Redness(nn.Module):
+    def forward(self, image):
+        return 10 * (image[:, 0] - image[:, 2]).mean((1, 2))[:, None]
+
+
+def redness():
+    """A model that calls a face live if it is redder than it is blue."""
+    model = Own(Redness())
+    model.inputs = Inputs(FaceCrops(SIZE), Views())
+    return model
+
+
+def beside(large, small):
+    picture = np.full((256, 420, 3), 128, np.uint8)
+    picture[:, :256], picture[40:200, 260:] = large, resize(small, 160, 160)
+    return picture
 
 
 def small_cnn():

@@ -6,37 +6,19 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from torch import nn
 
 from data_modules.faces import FaceCrops
-from data_modules.faces.quality import Quality
-from data_modules.inputs import Inputs
+from data_modules.faces.crops import Quality
 from data_modules.media.images import resize
-from data_modules.transforms.views import Views
 from lightning_fas import Detector
 from lightning_fas.inference.doubts import doubt
 from lightning_fas.inference.robustness import SPOILINGS
-from tests.lightning_fas.small_models import FACE, Own
-
-LIVE, ATTACK = FACE.copy(), (FACE * (0.7, 0.9, 1)).astype(np.uint8)
-
-
-class Redness(nn.Module):
-    def forward(self, image):
-        return 10 * (image[:, 0] - image[:, 2]).mean((1, 2))[:, None]
+from tests.lightning_fas.small_models import ATTACK, FACE, LIVE, beside, redness
 
 
 @pytest.fixture(scope="module")
 def detector():
-    model = Own(Redness())
-    model.inputs = Inputs(FaceCrops(48), Views())
-    return Detector(model)
-
-
-def beside(large, small):
-    picture = np.full((256, 420, 3), 128, np.uint8)
-    picture[:, :256], picture[40:200, 260:] = large, resize(small, 160, 160)
-    return picture
+    return Detector(redness())
 
 
 def test_clear_pictures_are_decided(detector):
@@ -73,7 +55,9 @@ def test_a_picture_too_dark_to_find_the_face_in_says_so(detector):
 def test_darker_skin_in_the_same_light_is_no_worse_a_picture():
     darker = FACE.copy()
     darker[60:180, 75:175] //= 4
-    light, dark = (Quality.of(each, each[66:178, 78:170]) for each in (FACE, darker))
+    light, dark = (
+        Quality(*FaceCrops().item(0, each, (78, 66, 92, 112))["quality"]) for each in (FACE, darker)
+    )
     assert dark[:3] == pytest.approx(light[:3], rel=0.03) and dark.blockiness <= light.blockiness
 
 

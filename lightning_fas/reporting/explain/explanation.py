@@ -13,7 +13,8 @@ from data_modules.catalog.records import ATTACK, LIVE
 from data_modules.errors import InputError
 from data_modules.media.images import resize
 from data_modules.media.products import Item
-from lightning_fas.inference.detector import SIMULATED_MODEL, Detector, Media
+from lightning_fas.inference.detector import SIMULATED_MODEL, Detector
+from lightning_fas.inference.media import Media
 from lightning_fas.inference.onnx_file import OnnxModel
 from lightning_fas.modules.probes import Probe, probes_of
 from lightning_fas.reporting.explain import methods
