@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
 from inspect import signature
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +23,9 @@ from data_modules.depth.folder import DepthFolder
 from data_modules.errors import InputError
 from data_modules.faces import FaceCrops, FaceDetector
 from data_modules.inputs import Inputs
-from data_modules.loading import samplers
+from data_modules.loading import samplers, subsets
 from data_modules.loading.features import Extractor
-from data_modules.loading.loaders import CacheReader, Reader, Samples, new_loader
+from data_modules.loading.loaders import CacheReader, Reader, Samples, item_positions, new_loader
 from data_modules.loading.samplers import BalancedSampler, Draws, VideoSampler
 from data_modules.transforms.augmentation import Augmentation
 from data_modules.transforms.views import Batch
@@ -119,6 +120,8 @@ class AntiSpoofingData(LightningDataModule):
         """The name of the stage that this copy feeds, if any."""
         self.subset: set[Record] | None = None
         """The only records to train on."""
+        self.dev_sample: list[list[int]] | None = None
+        """The positions in each usable dev video that `fit` validates on; None if it takes all."""
         self.seed = self.batches_trained = 0
         self._features: dict[Any, Any] = {}
 
@@ -226,6 +229,14 @@ class AntiSpoofingData(LightningDataModule):
     def steps_per_epoch(self, videos: int) -> int:
         return self.epoch_steps or max(MIN_EPOCH_STEPS, math.ceil(videos / self.batch_size))
 
+    def sample_dev(self, steps: float) -> list[list[int]] | None:
+        """The `dev_sample` for validating every so many `steps`."""
+        videos = self.usable(DEV)
+        if self.inputs.trains_on_dev or sum(v.count for v in videos) <= subsets.SMALL_DEV:
+            return None
+        budget = subsets.validation_budget(steps * self.batch_size)
+        return subsets.sampled_positions(videos, item_positions(videos, self.inputs.window), budget)
+
     def prepare_data(self) -> None:
         self._prepare_for(self.trainer.state.fn if self.trainer else "fit")
 
@@ -256,6 +267,17 @@ class AntiSpoofingData(LightningDataModule):
         return self._loader(samples, Draws(next_epoch, steps * share))
 
     def val_dataloader(self) -> DataLoader[Any]:
+        """During `fit`, a large dev set gives only its `dev_sample`."""
+        if not self.trainer or self.trainer.state.fn != "fit":
+            return self.whole_dev_dataloader()
+        steps: float = self.steps_per_epoch(len(self.usable(TRAIN)))
+        interval = self.trainer.val_check_interval
+        if isinstance(interval, int | float):  # Batches, or a share of the epoch.
+            steps = interval if isinstance(interval, int) else interval * steps
+        self.dev_sample = self.sample_dev(steps)
+        return self._scoring_loader("validate", self.dev_sample)
+
+    def whole_dev_dataloader(self) -> DataLoader[Any]:
         return self._scoring_loader("validate")
 
     def test_dataloader(self) -> DataLoader[Any]:
@@ -281,12 +303,13 @@ class AntiSpoofingData(LightningDataModule):
             raise InputError(f"Name the {'target' if TEST in names else 'sources'} of the data.")
         self.prepare(names)
 
-    def _samples(self, split: str) -> Samples:
+    def _samples(self, split: str, sample: list[list[int]] | None = None) -> Samples:
         inputs, videos, training = self.inputs, self.usable(split), split == TRAIN
         read: Reader = CacheReader(self.cache, inputs.product)
         if inputs.encoders:
             copies = (inputs.copies, inputs.simulations) if training else (0, ())
-            read = self.extractor(self._device()).reader(inputs.encoders, videos, *copies)
+            needed = list(compress(videos, sample)) if sample else videos
+            read = self.extractor(self._device()).reader(inputs.encoders, needed, *copies)
         elif training:
             read = CacheReader(
                 self.cache, inputs.product, inputs.depth, self.camera, self.depth_folder
@@ -294,10 +317,11 @@ class AntiSpoofingData(LightningDataModule):
         sources = [source.name for source in self.sources]
         return Samples(videos, read, inputs.window, sources, training and inputs.two_views)
 
-    def _scoring_loader(self, stage: str) -> DataLoader[Any]:
+    def _scoring_loader(self, stage: str, sample: list[list[int]] | None = None) -> DataLoader[Any]:
         self._prepare_for(stage)  # A checkpoint loaded since `setup` may have brought its detector.
-        samples = self._samples(*SPLITS_OF[stage])
-        return self._loader(samples, samplers.every_item(samples.positions, *self._ranks()))
+        samples = self._samples(SPLITS_OF[stage][0], sample)
+        draws = samplers.every_item(sample or samples.positions, *self._ranks())
+        return self._loader(samples, draws)
 
     def _loader(self, samples: Samples, draws: Draws) -> DataLoader[Any]:
         share = math.ceil(self.batch_size / self._ranks()[1])

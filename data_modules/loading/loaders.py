@@ -63,7 +63,7 @@ class Samples(Dataset[dict[str, Any]]):
 
     @property
     def positions(self) -> list[range]:
-        return [range(0, video.count, self.window or 1) for video in self.videos]
+        return item_positions(self.videos, self.window)
 
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         video = self.videos[draw.video]
@@ -80,6 +80,11 @@ class Samples(Dataset[dict[str, Any]]):
     def __getitems__(self, draws: list[Draw]) -> list[dict[str, Any]]:
         again = [draw._replace(seed=draw.seed + 1) for draw in draws] if self.two_views else []
         return [self[draw] for draw in (*draws, *again)]
+
+
+def item_positions(videos: Sequence[Video], window: int | None) -> list[range]:
+    """Where each video's crops, segments or windows start."""
+    return [range(0, video.count, window or 1) for video in videos]
 
 
 def new_loader(

@@ -32,7 +32,7 @@ def training_callbacks(trainer: Trainer, patience: int | None) -> list[Callback]
 
 
 class BestWeights(Callback):
-    """Ends training with the weights, and their threshold, that had the least dev loss.
+    """Ends training with the weights that had the least dev loss, and with their threshold.
 
     They travel inside every checkpoint, so a kill cannot leave a resumed run without them.
     """
@@ -74,10 +74,14 @@ class BestWeights(Callback):
             module.load_state_dict(self.best["weights"])
             module.training_record.dev = unpack_scores(self.best)
             module.training_record.new_camera = self.best["new_camera"]
+            if not module.datamodule.stage:  # After stages, the whole model is validated.
+                module.ensure_threshold()
         self._report(trainer, module)
 
     def _report(self, trainer: Trainer, module: Any) -> None:
+        sample = module.datamodule.dev_sample
         module.training_record.stages[module.datamodule.stage or ONLY_STAGE] = {
+            "dev_sample_videos": sample and sum(map(bool, sample)),
             "best_step": self.best.get("step", trainer.global_step),
             "steps": trainer.global_step,
             "world_size": trainer.world_size,

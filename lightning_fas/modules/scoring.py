@@ -3,7 +3,8 @@
 import inspect
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +21,7 @@ from data_modules.errors import InputError, check_version
 from data_modules.faces import FaceDetector
 from data_modules.inputs import Inputs
 from data_modules.numerics import full_precision
+from data_modules.progress import progress_bar
 from data_modules.transforms.views import Batch
 from lightning_fas.evaluation.metrics import balanced_cross_entropy, summarise
 from lightning_fas.evaluation.summary import RATES
@@ -38,8 +40,8 @@ DEV_LOSS = "dev/loss"
 CONFIDENT_LOGIT = 4.0
 """What a squared error aims at: a probability of 98%."""
 NO_THRESHOLD = (
-    "The model has no threshold, as these weights were never validated. Call trainer.validate, "
-    "which sets it from the sources' dev data."
+    "The model has no threshold, as these weights were saved during training and have not scored "
+    "the whole dev set. Call trainer.validate with the sources' data, then trainer.save_checkpoint."
 )
 
 
@@ -71,7 +73,7 @@ class ScoringModule(LightningModule):
         self.unsaved_arguments = sorted(frames[-1].keys() - saved.keys())
         self.inputs = inputs
         self.threshold = math.nan
-        """Scores at or above it are accepted as live. Validation sets it; training unsets it."""
+        """Scores at or above it are accepted as live. Only all of dev, in float32, sets it."""
         self.training_record = TrainingRecord()
         self.video_scores: dict[str, VideoScores] = {}
         """The latest scores of `dev` and of `test`."""
@@ -83,6 +85,10 @@ class ScoringModule(LightningModule):
     def score(self, batch: Batch) -> Tensor:
         """Float32 rows of the logit and then each part's logit: (B, K) or (B, T, K)."""
         return self._outputs(batch)["scores"]
+
+    def dev_scores(self, batch: Batch, scores: Tensor) -> Tensor:
+        """What counts as the `scores` of a dev batch. A model that trains on dev gives others."""
+        return scores
 
     def choose_threshold(self, dev: VideoScores) -> float:
         """The papers' rule: where the dev set's two error rates are equal."""
@@ -111,26 +117,51 @@ class ScoringModule(LightningModule):
         self.to_channels_last()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+        """A sample of dev only selects weights, for which the Trainer's precision is enough."""
+        outputs = self._stacked(self(batch)) if self._on_dev_sample else self._outputs(batch)
+        self.video_rows.update(batch, self.dev_scores(batch, outputs["scores"]))
+        return outputs
+
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         outputs = self._outputs(batch)
         self.video_rows.update(batch, outputs["scores"])
         return outputs
 
-    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        return ScoringModule.validation_step(self, batch, batch_idx)
-
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """The logit of each crop or segment."""
-        return ScoringModule.validation_step(self, batch, batch_idx)["scores"][..., 0]
+        return ScoringModule.test_step(self, batch, batch_idx)["scores"][..., 0]
 
     def on_validation_epoch_end(self) -> None:
-        scores = self._gather(DEV)
+        scores = self._gather(DEV, self._on_dev_sample)
+        scored = sum(map(len, scores.items.values()))
+        whole = scored == sum(video.count for video in self.datamodule.usable(DEV))
+        exact = whole and not (self._on_dev_sample or self.trainer.sanity_checking)
+        if exact and math.isnan(self.threshold):
+            self._set_threshold(scores)
         dev = scores.parts[""]
-        if math.isnan(self.threshold) and not self.trainer.sanity_checking:
-            self.threshold, self.training_record.dev = self.choose_threshold(scores), scores.parts
         figures = {DEV_LOSS: self.dev_loss, "dev/eer": dev.eer, "dev/auc": dev.auc}
         self.log_dict({name: float(value) for name, value in figures.items()}, sync_dist=True)
 
+    @torch.no_grad()
+    def ensure_threshold(self) -> None:
+        """Inside a Trainer's run: if there is none, set it from all of the sources' dev data."""
+        trainer, data = self.trainer, self.datamodule
+        trained_on = self.training_record.training.get("sources")
+        if not math.isnan(self.threshold) or trained_on != [each.name for each in data.sources]:
+            return
+        loader, title = data.whole_dev_dataloader(), "Scoring dev" * trainer.is_global_zero
+        with self._validating(), progress_bar(title, len(loader), "batch") as bar:
+            self.on_validation_start()
+            for batch in map(trainer.strategy.batch_to_device, loader):
+                self.video_rows.update(batch, self.dev_scores(batch, self.score(batch)))
+                bar.update()
+        self._set_threshold(self._gather(DEV))
+
+    def on_predict_start(self) -> None:
+        self.ensure_threshold()
+
     def on_test_start(self) -> None:
+        self.ensure_threshold()
         if math.isnan(self.threshold):
             raise InputError(NO_THRESHOLD)
         data = self.datamodule
@@ -192,21 +223,44 @@ class ScoringModule(LightningModule):
         self.inputs.views._apply(fn)
         return super()._apply(fn, recurse)
 
+    @property
+    def _on_dev_sample(self) -> bool:
+        return self.trainer.state.fn == "fit" and self.datamodule.dev_sample is not None
+
+    @contextmanager
+    def _validating(self) -> Iterator[None]:
+        """Eval mode, and a Trainer state in which the DataModule does not augment."""
+        stage, modes = self.trainer.state.stage, [(part, part.training) for part in self.modules()]
+        self.trainer.validating = True
+        self.eval()
+        try:
+            yield
+        finally:
+            self.trainer.state.stage = stage
+            for part, mode in modes:
+                part.training = mode
+
+    def _set_threshold(self, dev: VideoScores) -> None:
+        self.threshold, self.training_record.dev = self.choose_threshold(dev), dev.parts
+
     def _outputs(self, batch: Batch) -> dict[str, Tensor]:
         with full_precision(self.device):
-            prediction = self(batch)
-        parts = [prediction.parts[name] for name in self.part_names]
-        scores = torch.stack([prediction.logits, *parts], dim=-1)
+            return self._stacked(self(batch))
+
+    def _stacked(self, prediction: Prediction) -> dict[str, Tensor]:
+        logits = [prediction.logits, *(prediction.parts[name] for name in self.part_names)]
+        scores = torch.stack([each.float() for each in logits], dim=-1)
         return {"scores": scores, "embedding": prediction.embedding}
 
-    def _gather(self, split: str) -> VideoScores:
+    def _gather(self, split: str, sampled: bool = False) -> VideoScores:
         data, usable = self.datamodule, self.datamodule.usable(split)
         rows = {usable[number]: own for number, own in self.video_rows.compute()}
         self.video_rows.reset()
         if broken := next((video for video in rows if not np.isfinite(rows[video]).all()), None):
             raise InputError(
                 f"The model's score for {broken.record} is NaN or infinite. Train it with a lower "
-                "learning rate."
+                "learning rate, or with --trainer.precision 32-true."
             )
-        self.video_scores[split] = VideoScores.of(data.videos[split], rows, ("", *self.part_names))
+        videos = usable if sampled else data.videos[split]  # Those without a score would swamp it.
+        self.video_scores[split] = VideoScores.of(videos, rows, ("", *self.part_names))
         return self.video_scores[split]

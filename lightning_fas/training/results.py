@@ -8,11 +8,9 @@ import logging
 import platform
 import shutil
 import subprocess
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +22,7 @@ from data_modules.cache.store import Video
 from data_modules.catalog.records import DEV, LABELS, SPLITS
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import UnreadableError
+from data_modules.loading.subsets import balanced_sample
 from data_modules.media.clips import open_clip
 from data_modules.storage.digests import digest_of
 from data_modules.storage.files import atomic, write_text
@@ -70,15 +69,6 @@ def score_split(
     return model.video_scores[split]
 
 
-def balanced_sample(videos: Sequence[Video], most: int = MOST_EMBEDDED) -> list[Video]:
-    """Videos taken in turn from each dataset and class, and the same on every rank."""
-    queues = defaultdict(list)
-    for video in sorted(videos, key=lambda video: digest_of(video.record.path)):
-        queues[video.record.dataset, video.record.label].append(video)
-    turns = zip_longest(*queues.values())
-    return [video for turn in turns for video in turn if video is not None][:most]
-
-
 class EmbeddingSample(Callback):
     """Keeps the embedding of some videos' first crop or window, for the report's t-SNE.
 
@@ -87,7 +77,7 @@ class EmbeddingSample(Callback):
 
     def __init__(self, videos: Sequence[Video]) -> None:
         numbers = {video: number for number, video in enumerate(videos)}
-        self.sample = {numbers[video]: video for video in balanced_sample(videos)}
+        self.sample = {numbers[video]: video for video in balanced_sample(videos, MOST_EMBEDDED)}
         self.rows: dict[int, np.ndarray] = {}
 
     def on_test_batch_end(

@@ -16,6 +16,7 @@ import torch
 
 from data_modules.cache.store import Video
 from data_modules.catalog.records import Record
+from data_modules.loading.subsets import balanced_sample
 from lightning_fas.evaluation.intervals import intervals
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores, worst_mistakes
@@ -27,7 +28,7 @@ from lightning_fas.reporting.figures.scores import MARKER_KEY
 from lightning_fas.reporting.report import FACES_NOTICE, run_figures, write_report
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.saved import current_figures
-from lightning_fas.training.results import EmbeddingSample, balanced_sample
+from lightning_fas.training.results import EmbeddingSample
 
 TAG = "<img src=x onerror=alert(1)>"
 

@@ -182,7 +182,7 @@ def test_each_checkpoint_has_the_threshold_of_its_own_weights(data):
         Detector.load(midway.best_model_path)
     unvalidated = BackboneClassifier.load_from_checkpoint(midway.best_model_path)
     with pytest.raises(InputError, match=r"trainer\.validate"):
-        new_trainer().test(unvalidated, data)
+        new_trainer().test(unvalidated, AntiSpoofingData(target="M", root=data.hparams.root))
     new_trainer().validate(unvalidated, data)
     assert unvalidated.threshold == unvalidated.video_scores["dev"].parts[""].eer_threshold
 

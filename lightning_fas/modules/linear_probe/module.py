@@ -180,17 +180,16 @@ class LinearProbe(AntiSpoofingModule):
                 f"{record.training['sources']}. Give that source its old name to validate on it."
             )
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+    def dev_scores(self, batch: Batch, scores: Tensor) -> Tensor:
         if not (left_out := self._left_out()):
-            return super().validation_step(batch, batch_idx)
-        outputs, names = self._outputs(batch), self.training_record.training["sources"]
+            return scores
+        names = self.training_record.training["sources"]
         heads = [names.index(s.name) if s.name in left_out else -1 for s in self.datamodule.sources]
         head = torch.tensor(heads, device=self.device)[batch["domain"]]
         with torch.autocast(self.device.type, enabled=False):
             logits = self._pooled(self.held_out_heads(self.standardise(batch["features"])))
         own = logits.gather(1, head.clamp(min=0)[:, None])
-        self.video_rows.update(batch, torch.where(head[:, None] < 0, outputs["scores"], own))
-        return outputs
+        return torch.where(head[:, None] < 0, scores, own)
 
     def choose_threshold(self, dev: VideoScores) -> float:
         by_source = held_out.scores_by_source(dev, left_out := self._left_out())
