@@ -24,7 +24,7 @@ from data_modules.cores import cores_name, share, usable_cores
 from data_modules.errors import InputError, UnreadableError
 from data_modules.media.clips import open_clip
 from data_modules.media.products import NO_FACE, UNREADABLE
-from data_modules.progress import progress_bar
+from data_modules.progress import noun_for, progress_bar
 from data_modules.storage.digests import file_digests, video_digest
 from data_modules.storage.files import BusyError, cache_lock, is_image, remove_leftovers
 
@@ -41,7 +41,7 @@ def require_space(jobs: Sequence[Job], cache: Cache) -> str:
     needed = needed_bytes(jobs)
     free = shutil.disk_usage(next(filter(Path.exists, (cache.folder, *cache.folder.parents)))).free
     estimate = (
-        f"{len(jobs)} videos will take about {_size(needed)} of the {_size(free)} free in "
+        f"{len(jobs)} {_noun(jobs)}s will take about {_size(needed)} of the {_size(free)} free in "
         f"{cache.folder}."
     )
     if needed > free:
@@ -50,6 +50,10 @@ def require_space(jobs: Sequence[Job], cache: Cache) -> str:
             "larger disk."
         )
     return estimate
+
+
+def _noun(jobs: Sequence[Job]) -> str:
+    return noun_for(video.record.path for video, _ in jobs)
 
 
 def needed_bytes(jobs: Sequence[Job]) -> int:
@@ -245,7 +249,7 @@ class Preparation:
         workers = min(MAX_WORKERS, usable_cores()) if workers is None else workers
         failures: dict[Record, str] = {}
         taken: list[Job] = []
-        with turn, progress_bar("Preparing", len(jobs), "video") as bar:
+        with turn, progress_bar("Preparing", len(jobs), _noun(jobs)) as bar:
             for queue, wait in ((jobs, False), (taken, True)):
                 for (video, products), outcome in run_jobs(queue, self.cache, workers, wait):
                     if isinstance(outcome, BusyError):
@@ -281,4 +285,8 @@ def report_problems(videos: Sequence[Video], most: int = 20) -> None:
     if failed:
         live = sum(video.record.is_live for video in failed)
         counts = f"{live} live, {len(failed) - live} attack"
-        log.warning(f"{len(failed)} of {len(videos)} videos cannot be used ({counts}).")
+        noun = noun_for(video.record.path for video in videos)
+        log.warning(
+            f"{len(failed)} of {len(videos)} {noun}s cannot be used ({counts}). Replace those that "
+            "are unreadable, and give missed faces' boxes in a manifest.csv."
+        )

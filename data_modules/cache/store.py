@@ -98,7 +98,10 @@ class Cache:
         """One item. An entry that is missing or damaged is made again."""
         if (item := self.find(video, product, position)) is not None:
             return item
-        log.warning(f"Rebuilding the damaged or missing cache entry of {video.record}.")
+        log.warning(
+            f"Rebuilding the damaged or missing cache entry of {video.record}. If this recurs, set "
+            "$FAS_CACHE to a folder that nothing else cleans."
+        )
         items = self.build(video, [product])[product].items
         if position >= len(items):
             raise InputError(f"{video.record} now decodes differently. Run the command again.")

@@ -47,7 +47,8 @@ class Annotations:
         if bare := [record for record in annotated if not record.boxes]:
             log.warning(
                 f"{len(bare)} of {len(records)} videos have no usable {self.suffix} annotation, "
-                f"such as {bare[0]}. Their faces will be detected."
+                f"such as {bare[0]}. Their faces will be detected. To use the shipped boxes, "
+                "copy those files from the release again."
             )
         return annotated
 

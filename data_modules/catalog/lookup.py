@@ -69,7 +69,10 @@ class Survey:
         used = {posixpath.join(root, f) for r in dataset.records for f in r.frames or (r.path,)}
         if left := [f for f in self.files if is_media(f) and f"{folder}/{f}" not in used]:
             where = f"not in {table.name}" if table else "in no live or attack folder"
-            log.warning(f"{name}: left out {len(left)} files that are {where}, such as {left[0]}.")
+            log.warning(
+                f"{name}: left out {len(left)} files that are {where}, such as {left[0]}. To use "
+                f"them, {'list them there' if table else 'move them into one'}."
+            )
         if unread := folders.unread(dataset.records):
             log.warning(
                 f"{name}: nothing is taken from {len(unread)} folder names, such as "
@@ -219,7 +222,8 @@ class Catalog:
             splits = Counter(record.split for record in dataset.records)
             log.warning(
                 f"{dataset.name}: {layout.published} videos were published; this copy gives "
-                f"{', '.join(f'{count} {split}'.strip() for split, count in splits.items())}."
+                f"{', '.join(f'{count} {split}'.strip() for split, count in splits.items())}. "
+                "To compare with papers, complete it as docs/benchmarks.md describes."
             )
         return dataset
 
@@ -236,7 +240,10 @@ class Catalog:
             tails = [match["tail"] for match in matches]
             records = layout.annotations.attach(records, tails, survey.files)
         elif self.annotations and not records[0].boxes:
-            log.warning(f"{name} ships no annotations that can be used. Faces will be detected.")
+            log.warning(
+                f"{name} ships no annotations that can be used, so its faces will be detected. To "
+                "treat all datasets alike, leave out --data.annotations."
+            )
         survey.warn_of_tables(name, SPREADSHEETS)
         complete = layout.published in (None, len(records))
         origin = layout.origin or layout.name

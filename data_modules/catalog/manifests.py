@@ -75,7 +75,7 @@ def read_beside(name: str, file: Path, tree: list[Record]) -> list[Record]:
     except InputError as error:
         if not tree:
             raise
-        log.warning(error)
+        log.warning(f"{error} Until that is corrected, the labels come from the folders alone.")
         return []
     known = {record.path: record for record in tree}
     facts = attrgetter("path", "label", "subject", "attack_type", "split")
@@ -112,7 +112,8 @@ def _rows(file: Path) -> list[Row]:
     if missing:
         log.warning(
             f"{file}: {len(missing)} of {len(rows)} files were not found, such as "
-            f"{missing[0]['path']} on line {missing[0].line}. Paths start at the manifest's folder."
+            f"{missing[0]['path']} on line {missing[0].line}. Correct their paths, which start "
+            "at the manifest's folder."
         )
     return rows
 
@@ -128,7 +129,10 @@ def _rename_columns(rows: Sequence[Row]) -> None:
                     row.cells[column] = row.cells.pop(names[key], "")
                 names[column] = names.pop(key)
     if unread := [names[key] for key in names if key not in COLUMNS and _TELLING.search(key)]:
-        log.warning(f"{rows[0].file}: no label, subject or split comes from {', '.join(unread)}.")
+        log.warning(
+            f"{rows[0].file}: no label, subject or split comes from {', '.join(unread)}. To use "
+            "such a column, rename it label, subject or split."
+        )
 
 
 def _holds(column: str, name: str, rows: Sequence[Row]) -> bool:

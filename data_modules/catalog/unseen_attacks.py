@@ -33,7 +33,10 @@ def hold_out(dataset: Dataset, attack_type: str) -> Dataset:
         raise InputError(f"{dataset.name} has no attack type '{attack_type}'; it has {known}.")
     records = [record for record in dataset.records if record.is_live or record.attack_type]
     if untyped := len(dataset.records) - len(records):
-        log.warning(f"{dataset.name}: left out {untyped} attacks that have no type.")
+        log.warning(
+            f"{dataset.name}: left out {untyped} attacks that have no type. To use them, give each "
+            "an attack_type in a manifest.csv."
+        )
     return replace(dataset, records=records, unseen_attack=types[folded(attack_type)])
 
 

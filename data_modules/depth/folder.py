@@ -67,7 +67,10 @@ class DepthFolder:
                 "--crops_dir and the same --config, and save each map under its crop's name."
             )
         if not all(found):
-            log.warning(f"{found.count(False)} of {len(found)} live crops have no depth map.")
+            log.warning(
+                f"{found.count(False)} of {len(found)} live crops have no depth map, and so no "
+                f"depth loss. Save each missing map in {self.folder}, under its crop's name."
+            )
 
     def read(self, video: Video, depth: DepthMaps, position: int) -> Item:
         path, size = self._path(video, position, depth), depth.size

@@ -16,7 +16,7 @@ from data_modules.loading.loaders import CacheReader, Reader, Samples, new_loade
 from data_modules.loading.samplers import Draw, Draws
 from data_modules.media.products import Entry, Item, Product
 from data_modules.numerics import full_precision, has_bfloat16, seeded
-from data_modules.progress import progress_bar
+from data_modules.progress import noun_for, progress_bar
 from data_modules.storage.digests import digest_of
 from data_modules.storage.fingerprints import code_hashes
 from data_modules.transforms.augmentation import Augmentation
@@ -118,7 +118,8 @@ class Extractor:
         found = {name: item["features"] for name, item in stored.items() if item}
         missing = [video for video in videos if video.key not in found]
         rows = self._rows(encoder, missing, key.copy)
-        with progress_bar("Encoding", len(missing), "video") as bar:
+        noun = noun_for(video.record.path for video in missing)
+        with progress_bar("Encoding", len(missing), noun) as bar:
             for video in missing:
                 found[video.key] = np.stack(list(islice(rows, video.count)))
                 if encoder.published:

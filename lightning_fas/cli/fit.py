@@ -7,10 +7,12 @@ from typing import Any
 from data_modules.errors import InputError
 from lightning_fas.cli import COMMANDS, add_model_arguments
 from lightning_fas.evaluation.calibration import Target, describe_calibration
-from lightning_fas.evaluation.summary import SIMULATED_NOTICE, describe
+from lightning_fas.evaluation.summary import SIMULATED_NOTICE
+from lightning_fas.reporting.outcome import describe_outcome
 from lightning_fas.reporting.report import ensure_report
-from lightning_fas.runs.folder import RunFolder
+from lightning_fas.runs.folder import MODEL, RESULT, RunFolder
 from lightning_fas.runs.model_file import load_model, save_model
+from lightning_fas.runs.saved import SavedRun
 from lightning_fas.training import experiment
 from lightning_fas.training.config import (
     data_settings,
@@ -30,9 +32,14 @@ def fit(args: list[str]) -> None:
     config = parse_config(args)
     result = experiment.fit(config)
     if is_main_process():
-        print(describe(result), flush=True)
-        log.info(f"The model and its results are in {config.run_dir}.")
-        ensure_report(config.run_dir)
+        _conclude(SavedRun(config.run_dir, result), config.run_dir / MODEL)
+
+
+def _conclude(run: SavedRun, model: Path) -> None:
+    report = ensure_report(run.folder)
+    print(describe_outcome(run, model))
+    files = " and ".join(str(file) for file in (report, run.folder / RESULT) if file)
+    print(f"All other figures are in {files}.", flush=True)
 
 
 def test(args: list[str], command: str = "test") -> None:
@@ -48,9 +55,7 @@ def test(args: list[str], command: str = "test") -> None:
         score = getattr(Tester(model, data, options["trainer"]), command)
         result = score(RunFolder(run_dir.expanduser()))
     if is_main_process():
-        print(describe(result), flush=True)
-        log.info(f"The results are in {run_dir}.")
-        ensure_report(run_dir.expanduser())
+        _conclude(SavedRun(run_dir.expanduser(), result), Path(options["ckpt_path"]).expanduser())
 
 
 def validate(args: list[str]) -> None:

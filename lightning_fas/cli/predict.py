@@ -60,7 +60,7 @@ def predict(args: list[str]) -> None:
 def _load(options: Namespace) -> Detector:
     detector = Detector.load(options.ckpt_path, options.device, options.trust)
     if detector.simulated:
-        log.warning(f"{SIMULATED_MODEL} Its decisions say nothing about real faces.")
+        log.warning(f"{SIMULATED_MODEL} To decide on real faces, fit a model on real recordings.")
     return detector
 
 
@@ -95,7 +95,7 @@ def explain(args: list[str]) -> None:
         try:
             sheet = explanation.explain(detector, file, options.seed)
         except (UnreadableError, explanation.NoFaceError) as error:
-            log.warning(f"Cannot explain {file}: {error}.")
+            log.warning(f"Cannot explain {file}: {error}. Give a readable file that shows a face.")
             continue
         with atomic(path) as temporary:
             sheet.savefig(temporary)

@@ -10,6 +10,7 @@ from data_modules.catalog.records import Record
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.depth.folder import write_crops
 from data_modules.errors import InputError
+from data_modules.progress import noun_for
 from data_modules.storage.downloads import fetch, models_folder
 from lightning_fas.cli import command_parser, parse_with_passthrough
 from lightning_fas.modules import AntiSpoofingModule
@@ -57,10 +58,11 @@ def prepare(args: list[str]) -> None:
         if each.inputs.encoders:
             accelerator = config.settings["trainer"]["accelerator"]
             _cache_features(each, list(required), only_scored, accelerator)
-    log.info(f"{sum(not v.problem for v in videos)} videos are ready in {data.cache.folder}.")
+    ready = [video.record.path for video in videos if not video.problem]
+    log.info(f"{len(ready)} {noun_for(ready)}s are ready in {data.cache.folder}.")
     if options.crops_dir and data.inputs.depth:
         count = write_crops(videos, data.inputs.depth.crops, data.cache, options.crops_dir)
-        log.info(f"{count} crops of live videos are in {options.crops_dir}.")
+        log.info(f"{count} crops of live faces are in {options.crops_dir}.")
 
 
 def _cache_features(

@@ -107,7 +107,8 @@ def _conclude(outcomes: Sequence[Outcome], workspace: Workspace, baseline: str |
         if any(each.fresh for each in outcomes) and settings["trainer"]["logger"] is not False:
             mirror_tables(tables, WandbSettings(**settings["wandb"]), folder)
         workspace.remove_unused_stages()
-        ensure_report(folder)
+        if report := ensure_report(folder):
+            log.info(f"The report is {report}.")
     log.info(f"The table is in {folder}.")
 
 

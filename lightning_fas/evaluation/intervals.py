@@ -15,6 +15,7 @@ from lightning_fas.evaluation.score_files import ScoreFile
 
 MIN_SUBJECTS = 10
 RESAMPLES = 1000
+NORMAL_95 = 1.96
 METRICS = ("hter", "apcer", "bpcer", "acer", "auc", "target_eer")
 
 # Both bound the work on huge files, and change only the variance, slightly.
@@ -35,21 +36,38 @@ def subjects_of(file: ScoreFile) -> np.ndarray | None:
     return numbers if enough and (names != "").all() and file.scores.has_both_classes else None
 
 
-def intervals(runs: Sequence[Scored]) -> dict[str, Interval]:
+def intervals(runs: Sequence[Scored], metrics: Sequence[str] = METRICS) -> dict[str, Interval]:
     """Each metric's interval for the mean of `runs`, which scored the same videos."""
     if (subjects := subjects_of(runs[0][0])) is None:
         return {}
-    count = subjects.max() + 1
+    count, resamples = subjects.max() + 1, _mean_resamples(runs, subjects)
     bounds = {}
-    for metric, values in _mean_resamples(runs, subjects).items():
-        rate, variance = values[0], np.nanvar(values[1:])
+    for metric in metrics:
+        rate, variance = resamples[metric][0], np.nanvar(resamples[metric][1:])
         size = rate * (1 - rate) / variance if variance > 1e-12 else count
-        size = min(size, len(subjects))
-        shift = _critical_value(count) ** 2 / size
-        half = np.sqrt(shift * (rate * (1 - rate) + shift / 4))
-        low, high = np.clip((rate + shift / 2 + np.array([-half, half])) / (1 + shift), 0, 1)
-        bounds[metric] = (float(low), float(high))
+        bounds[metric] = _wilson(rate, min(size, len(subjects)), _critical_value(count))
     return bounds
+
+
+def error_intervals(file: ScoreFile, threshold: float) -> dict[str, Interval]:
+    """Those of `far`, `bpcer` and `hter`. Without subjects, the videos count as independent."""
+    if bounds := intervals([(file, threshold)], ("far", "bpcer", "hter")):
+        return bounds
+    scores, live = file.scores, file.scores.is_live
+    errors = {"far": (scores.far(threshold), ~live), "bpcer": (scores.frr(threshold), live)}
+    for key, (rate, members) in errors.items():
+        bounds |= {key: _wilson(rate, members.sum(), NORMAL_95)} if members.any() else {}
+    if len(bounds) == 2:  # Newcombe's rule: the distances to the two bounds add in squares.
+        below, above = np.hypot(*(np.array(bounds[key]) - errors[key][0] for key in errors)) / 2
+        bounds["hter"] = (max(0, scores.hter(threshold) - below), scores.hter(threshold) + above)
+    return bounds
+
+
+def _wilson(rate: float, size: float, critical: float) -> Interval:
+    shift = critical**2 / size
+    half = np.sqrt(shift * (rate * (1 - rate) + shift / 4))
+    low, high = np.clip((rate + shift / 2 + np.array([-half, half])) / (1 + shift), 0, 1)
+    return float(low), float(high)
 
 
 def difference_intervals(first: Sequence[Scored], second: Sequence[Scored]) -> dict[str, Interval]:
@@ -80,7 +98,7 @@ def _mean_resamples(runs: Sequence[Scored], subjects: np.ndarray) -> dict[str, n
     weights = np.vstack([np.ones(count), drawn])
     with np.errstate(invalid="ignore"):  # A resample may lack a class.
         each = [_resample(file.scores, limit, clusters, weights) for file, limit in runs]
-    return {metric: np.mean([run[metric] for run in each], axis=0) for metric in METRICS}
+    return {metric: np.mean([run[metric] for run in each], axis=0) for metric in each[0]}
 
 
 def _resample(
@@ -108,4 +126,4 @@ def _resample(
     eer = np.take_along_axis(1 - live_passed + passed, crossing, axis=1)[:, 0] / 2
     auc[0], eer[0] = scores.auc, scores.eer
     rates = ((far + frr) / 2, apcer, frr, (apcer + frr) / 2, auc, eer)
-    return dict(zip(METRICS, rates, strict=True))
+    return dict(zip(METRICS, rates, strict=True)) | {"far": far}

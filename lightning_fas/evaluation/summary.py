@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from lightning_fas.evaluation.conventions import CAUTION, CONVENTIONS, OBSERVED
+from lightning_fas.evaluation.conventions import CAUTION, CONVENTIONS
 from lightning_fas.evaluation.metrics import Scores
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ RATES = {
     "acer": "ACER",
     "auc": "AUC",
     "apnrr": "APNRR, attacks without a score",
-    "bpnrr": "BPNRR, live videos without a score",
+    "bpnrr": "BPNRR, live faces without a score",
     "bpcer_at_apcer_10": "BPCER at dev APCER 10%",
     "bpcer_at_apcer_5": "BPCER at dev APCER 5%",
     "bpcer_at_apcer_1": "BPCER at dev APCER 1%",
@@ -37,7 +37,7 @@ def warn_of_doubts(dev: Scores, test: Scores) -> None:
         log.warning(
             f"The dev set is too small for a reliable threshold: it has {len(dev.live)} live and "
             f"{len(dev.attacks)} attack scores. Give it at least {FEWEST_DEV} of each, or set the "
-            "model's threshold on more videos with calibrate --data.target."
+            "model's threshold on more data with calibrate --data.target."
         )
     for name, scores in (("dev", dev), ("test", test)):
         if scores.scored_only.auc < 0.5:  # Missing scores lower the AUC too, and are no such sign.
@@ -74,25 +74,23 @@ def describe(figures: Mapping[str, Any]) -> str:
         rate, unscored = figures["apcer_by_type"][name], figures["apnrr_by_type"][name]
         remark = f"{rate * videos:.0f} of {videos}; {unscored * videos:.0f} without a score"
         rates.append((f"Attacks accepted: {name}", rate, remark))
-    for name, part in figures.get("base_models", {}).items():
-        rates.append((f"HTER of {name} alone", part["hter"], ""))
     lines = [SIMULATED_NOTICE] if figures.get("simulated") else []
     lines.append(f"{'Threshold':<36}{figures['threshold']:8.4f}")
     for title, rate, remark in rates:
         if not is_missing(rate):
             lines.append(f"{title:<36}{percent(rate):>8} %   {remark}".rstrip())
-    for state in ("scored", "unscored", "unsure"):
-        if figures.get(f"{state}_live") is not None:
-            counts = f"{figures[f'{state}_live']} live, {figures[f'{state}_attack']} attack"
-            lines.append(f"{state.capitalize():<36}{counts}")
-    if estimate := figures.get("new_camera"):
-        lines.append(describe_new_camera(estimate))
-    if observed := figures.get(OBSERVED):
-        for key, title in convention_titles(observed).items():
-            eer, auc = (percent(observed[key][name]) for name in ("eer", "auc"))
-            lines.append(f"{title}: EER {eer} %, AUC {auc} %.")
-        lines.append(CAUTION)
+    for state in ("scored", "unscored"):
+        counts = f"{figures[f'{state}_live']} live, {figures[f'{state}_attack']} attack"
+        lines.append(f"{state.capitalize():<36}{counts}")
     return "\n".join(lines)
+
+
+def describe_observed(observed: Mapping[str, Any]) -> list[str]:
+    lines = []
+    for key, title in convention_titles(observed).items():
+        eer, auc = (percent(observed[key][name]) for name in ("eer", "auc"))
+        lines.append(f"{title}: EER {eer}%, AUC {auc}%.")
+    return [*lines, CAUTION]
 
 
 def convention_titles(observed: Mapping[str, Any]) -> dict[str, str]:
@@ -112,5 +110,5 @@ def describe_new_camera(estimate: Mapping[str, Any]) -> str:
     return (
         f"On a new camera, expect an HTER of about {estimate['hter']:.1%}: with each of "
         f"{len(estimate['sources'])} sources left out in turn, {estimate['far']:.1%} of attacks "
-        f"were accepted and {estimate['frr']:.1%} of live videos rejected.{worst}"
+        f"were accepted and {estimate['frr']:.1%} of live faces rejected.{worst}"
     )

@@ -9,6 +9,7 @@ from data_modules.cache.store import Video
 from data_modules.catalog.records import Dataset, Record
 from data_modules.datamodule import AntiSpoofingData
 from data_modules.errors import InputError
+from data_modules.progress import noun_for
 from data_modules.storage.digests import digest_of
 from data_modules.storage.spelling import composed
 
@@ -58,19 +59,23 @@ def refuse_leaks(
     shared = [v for v in videos if digest_of(_subject(target, v.record)) in subjects]
     copied = {digest for each in excused for digest in each.videos}
     leaks = {*(v for v in videos if v.digest in known), *(v for v in shared if v.digest in copied)}
+    noun = noun_for(video.record.path for video in videos)
     if names := sorted(str(video.record) for video in leaks):
         raise InputError(
-            f"{len(names)} {use} videos are also training, dev or calibration videos: "
+            f"{len(names)} {use} {noun}s are also training, dev or calibration {noun}s: "
             f"{'; '.join(names[:3])}. Remove them from the sources or from the target."
         )
     if names := sorted({_subject(target, video.record) for video in shared}):
         raise InputError(
             f"{len(names)} {use} subjects of {target.name} are also in the model's training, dev "
-            f"or calibration videos: {', '.join(names[:20])}. Keep all of a subject's videos in "
+            f"or calibration data: {', '.join(names[:20])}. Keep all of a subject's {noun}s in "
             "one split, or give different people different names."
         )
     if copies := sum(video.digest in copied for video in videos):
-        log.warning(f"{copies} {use} videos are this benchmark's copies of its training videos.")
+        log.warning(
+            f"{copies} {use} {noun}s are this benchmark's copies of its training {noun}s. Keep "
+            "them to compare with papers, and say so beside your figures."
+        )
     return copies
 
 

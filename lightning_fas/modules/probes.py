@@ -115,9 +115,8 @@ class _Whole(_Logits):
         batch = {name: v.expand(len(pictures), *v.shape[1:]) for name, v in self.batch.items()}
         changed = batch["picture"].clone()
         changed.movedim(0, -4)[self.place] = pictures
-        return self.logits(batch | self.model.inputs.views.derive(changed))[
-            (slice(None), *self.step)
-        ]
+        logits = self.logits(batch | self.model.inputs.views.derive(changed))
+        return logits.movedim(0, -1)[self.step]
 
 
 def crop_probes(model: Any, batch: Batch) -> list[Probe]:

@@ -244,4 +244,6 @@ def _recording_failure(outcome: Outcome) -> Iterator[None]:
         else:
             write_text(folder / TRACEBACK, traceback.format_exc())
             outcome.error = f"{type(error).__name__}: {error}"
-            log.warning(f"{outcome.error} (traceback in {folder / TRACEBACK})")
+            log.warning(
+                f"{outcome.error}. See {folder / TRACEBACK}; the same command tries this run again."
+            )

@@ -32,7 +32,7 @@ OBSERVED_TITLES = {
 }
 THRESHOLDS = (
     "Percent. HTER, APCER, BPCER and ACER use the threshold from the sources' dev data. Target EER "
-    "uses the target's own, as most published HTERs do. A video without a score is not accepted."
+    "uses the target's own, as most published HTERs do. A file without a score is not accepted."
 )
 INTERVALS = (
     f"Intervals are 95%, by bootstrap over the target's subjects, if it has {MIN_SUBJECTS} or more."
@@ -85,7 +85,7 @@ def results_table(rows: Sequence[Row]) -> Table:
         notes.append(f"Best epoch and last ten were observed on the target. {CAUTION}")
         notes += grid_rows.short_run_notes(rows)
     if unscored:
-        notes.append("APNRR and BPNRR are the shares of attacks and live videos without a score.")
+        notes.append("APNRR and BPNRR are the shares of attacks and live faces without a score.")
     if any("hter_std" in row for row in shown):
         notes.append("± is the standard deviation over seeds, or over the folds of a group.")
     if sources := dict.fromkeys(r["published_source"] for r in shown if r.get("published_source")):

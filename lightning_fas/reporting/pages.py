@@ -20,7 +20,7 @@ from lightning_fas.runs.saved import SavedCell, SavedGrid, SavedRun
 Blocks = Iterator[Chart | str]
 
 MARKED = (
-    "A marker shows where the threshold from dev falls. A curve ends early if some videos have no "
+    "A marker shows where the threshold from dev falls. A curve ends early if some files have no "
     "score, as no threshold accepts them."
 )
 CORNER = "Each panel is zoomed to the corner that holds its equal-error points and markers."
@@ -40,7 +40,7 @@ def score_charts(panels: Panels, prefix: str = "", same_model: bool = False) -> 
         yield Chart(f"{prefix}det", score_figures.det_figure(curves), caption)
     histograms = score_figures.scores_figure(panels, same_model)
     yield Chart(f"{prefix}scores", histograms, "Scores by class.")
-    errors = "Live videos rejected, and attacks of each type accepted, at the threshold."
+    errors = "Live faces rejected, and attacks of each type accepted, at the threshold."
     if any(len(scores.attack_masks) > MOST_TYPES for scores, _ in panels.values()):
         errors += f" Only the {MOST_TYPES} worst types are shown."
     yield Chart(f"{prefix}errors", score_figures.errors_figure(panels), errors)
@@ -55,7 +55,7 @@ def tsne_charts(runs: Mapping[str, SavedRun], prefix: str = "") -> Blocks:
         if title not in maps
     )
     caption = (
-        "t-SNE of the features that the score is read from, for a balanced sample of videos. "
+        "t-SNE of the features that the score is read from, for a balanced sample of files. "
         "Neighbours are meaningful; the sizes of clusters and the gaps between them are not."
     )
     if maps:

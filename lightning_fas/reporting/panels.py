@@ -47,7 +47,7 @@ def run_panels(folder: Path, trust: Collection[str] = ()) -> dict[str, Figure]:
         (_caption(row, r), r) for row, r in zip(rows, _find_records(folder, rows), strict=True)
     ]
     wrong, files = dict(captioned[: len(mistakes)]), dict(captioned[len(mistakes) :])
-    note = f"From the {split} videos." + " Simulated data." * file.simulated
+    note = f"From the {split} set." + " Simulated data." * file.simulated
     return {MISTAKES: mistakes_panel(model, wrong, note), **view_panels(model, files, note)}
 
 
@@ -72,7 +72,7 @@ def mistakes_panel(model: AntiSpoofingModule, files: Files, note: str = "") -> F
     rows = [tiles[k : k + MISTAKES_PER_ROW] for k in range(0, len(tiles), MISTAKES_PER_ROW)]
     rule = f"Scores of {model.threshold:.2f} and above are accepted as live."
     return draw_sheet(
-        MISTAKES, rows, [rule, note, "" if tiles else "No scored video was decided wrongly."]
+        MISTAKES, rows, [rule, note, "" if tiles else "No scored file was decided wrongly."]
     )
 
 

@@ -47,7 +47,7 @@ def write_report(
     return saved.folder / REPORT
 
 
-def ensure_report(folder: Path) -> None:
+def ensure_report(folder: Path) -> Path | None:
     """After a run: write the report unless it is up to date. A fault is only a warning."""
     report = folder / REPORT
     try:
@@ -60,8 +60,8 @@ def ensure_report(folder: Path) -> None:
             f"The results are complete, but {REPORT} could not be drawn: {error!r}. To try again: "
             f"python -m lightning_fas report {folder}"
         )
-    else:
-        log.info(f"The report is {report}.")
+        return None
+    return report
 
 
 def run_figures(folder: Path) -> dict[str, Figure]:

@@ -93,7 +93,7 @@ def mistakes_table(run: SavedRun) -> Table:
         for row in (*worst_mistakes(run.scored, run.threshold), *unscored[:MOST_UNSCORED])
     ]
     header = ["Worst mistakes", "Truth", "Attack type", "Subject", "Score", "Past threshold"]
-    notes = [] if rows else [f"No {run.split} video was decided wrongly."]
+    notes = [] if rows else [f"No {run.split} {run.noun} was decided wrongly."]
     return Table(header, rows, notes, labels=4)
 
 
@@ -117,13 +117,13 @@ def split_table(run: SavedRun) -> Table:
         for name, own in rule["sources"].items()
     ]
     notes = [
-        f"{result['train_videos']} training and {result['dev_videos']} dev videos; "
+        f"{result['train_videos']} training and {result['dev_videos']} dev files; "
         f"split seed {rule['seed']}."
     ]
     if run.split == TEST:
         notes.append(f"The test set is this part of {result['target']}: {rule['test']}.")
     if copies := result.get("test_copies_of_training"):
-        notes.append(f"{copies} test videos are copies of training videos.")
+        notes.append(f"{copies} test {run.noun}s are copies of training {run.noun}s.")
     return Table(["Source", "Trained on", "Dev set", "Subject-disjoint"], rows, notes, labels=4)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from data_modules.catalog.records import DEV, TEST
 from data_modules.errors import InputError
+from data_modules.progress import noun_for
 from lightning_fas.evaluation.metrics import summarise
 from lightning_fas.evaluation.score_files import ScoreFile, read_scores
 from lightning_fas.evaluation.summary import RATES, to_json
@@ -34,6 +35,11 @@ class SavedRun:
     @cached_property
     def scored(self) -> ScoreFile:
         return read_scores(self.folder / (TEST_SCORES if self.split == TEST else DEV_SCORES))
+
+    @cached_property
+    def noun(self) -> str:
+        """What one of the scored files is called."""
+        return noun_for(self.scored.column("test_label"))
 
     @cached_property
     def files(self) -> dict[str, ScoreFile]:

@@ -74,7 +74,10 @@ class Session:
             action(self.run)
         except Exception as error:
             self.run = None
-            log.warning(f"W&B failed ({error}). The run goes on, and its local files are whole.")
+            log.warning(
+                f"W&B failed ({error}). The run goes on, and its local files are whole. If this "
+                "recurs, set --wandb.mode offline and upload later."
+            )
 
 
 @contextmanager
@@ -95,7 +98,10 @@ def open_session(
         try:
             run = _start(settings, mode, folder, names)
         except Exception as error:
-            log.warning(f"W&B did not start ({error}). The run goes on without it.")
+            log.warning(
+                f"W&B did not start ({error}). The run goes on without it. Check the --wandb "
+                "options, or set --wandb.mode disabled."
+            )
     exit_code = 1
     try:
         yield Session(run)

@@ -73,6 +73,24 @@ TRAINER_DEFAULTS = {
     "enable_model_summary": False,
 }
 
+FIT_USAGE = """%(prog)s --config RECIPE --data.sources '[A,B]' [--data.target C] ...
+
+The options that most runs need:
+  --config RECIPE         recommended_small is a good start; or another recipe, or a YAML file
+  --data.sources '[A,B]'  The datasets to train on: folders, manifests, or names under --data.root
+  --data.target C         The dataset to test on. It never influences the model
+  --data.root FOLDER      The folder that holds the datasets
+  --run_dir FOLDER        Where the model and its results go. By default a folder under runs/
+  --restart               Replace the run in that folder. Without it, the run is continued
+  --init_from MODEL       Fine-tune a trained model
+  --seed_everything N     The training seed
+  --trainer.max_steps N   How many batches to train on, at most
+  --trainer.devices N     How many GPUs to use
+  --data.batch_size N     Lower it if memory runs out
+  --model.help NAME       List a model's own options, as in --model.help LinearProbe
+
+Every option follows."""
+
 _PARSER_NOISE = re.compile(r"Does not validate|Subtypes:|Errors:|Given value|.*'NoneType'>$")
 
 
@@ -149,6 +167,7 @@ def data_settings(
 @cache
 def _fit_parser() -> LightningArgumentParser:
     parser = new_parser("fit", "Prepare the data, train, set the threshold and score the target.")
+    parser.usage = FIT_USAGE
     parser.add_subclass_arguments(AntiSpoofingModule, "model")
     parser.add_argument("--losses", type=list[Loss], default=[], help="Added to the model's own.")
     parser.add_class_arguments(WandbSettings, "wandb")

@@ -14,7 +14,7 @@ from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.callbacks import Timer
 
 from data_modules.catalog.records import DEV, TEST, TRAIN
-from data_modules.catalog.splits import require_both_classes
+from data_modules.catalog.splits import MIN_SUBJECTS, require_both_classes
 from data_modules.errors import InputError
 from data_modules.storage.digests import digest_of
 from data_modules.storage.downloads import fetch
@@ -210,7 +210,11 @@ class Experiment:
         """Train and save the model. Returns what was observed, which its file must not hold."""
         data, trainer, record = self.data, self.settings["trainer"], model.training_record
         if not (data.splits.rule["subject_disjoint"] or data.inputs.trains_on_dev):
-            log.warning("The dev set is not subject-disjoint, so its threshold may transfer badly.")
+            log.warning(
+                "The dev set may show people from training, so its threshold may transfer badly. "
+                f"Name at least {MIN_SUBJECTS} subjects in each source's manifest.csv, and keep "
+                "each in one split."
+            )
         record.config = self._portable_settings()
         model_id = digest_of(self.model_identity)[:12]
         record.training |= {"recipe": self.config.name, "model_id": model_id}

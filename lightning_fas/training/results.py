@@ -97,7 +97,10 @@ class EmbeddingSample(Callback):
         """Every rank must call this."""
         rows = {number: row for share in gather(self.rows) for number, row in share.items()}
         if len(rows) < len(self.sample) or len({len(row) for row in rows.values()}) > 1:
-            log.warning("The report will have no t-SNE, as the model gave no usable embeddings.")
+            log.warning(
+                "The report will have no t-SNE, as the model gave no usable embeddings. Let its "
+                "forward return one of the same width for every sample."
+            )
         elif is_main_process():
             records = [video.record for video in self.sample.values()]
             with atomic(path, private=True) as temporary:
@@ -145,7 +148,10 @@ def count_unsure(
             others = other_scores(video) if faces and faces[0]["crowded"] else ()
             counts[video.record.label] += bool(faces and doubt(faces, scores, others, threshold))
         except UnreadableError as error:  # It has its score, and this is not worth the result.
-            log.warning(f"Cannot tell whether {video.record} would be unsure: {error}.")
+            log.warning(
+                f"Cannot tell whether {video.record} would be unsure: {error}. Restore the file, "
+                "and run test to count it."
+            )
     return {f"unsure_{label}": count for label, count in counts.items()}
 
 

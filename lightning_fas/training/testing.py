@@ -83,7 +83,10 @@ class Tester:
             origin = {"data": dataset.name, "simulated": origin["simulated"] or dataset.simulated}
         found = calibrate(scores, target)
         if found["bpcer"] == 1 or scores.scored_only.far(found["threshold"]) == 1:
-            log.warning(f"At {target} the model rejects every live video or accepts every attack.")
+            log.warning(
+                f"At {target} the model rejects every live face or accepts every attack. Ask for a "
+                "higher rate, or train on data like this."
+            )
         record.new_camera = {}  # It was estimated at the old threshold.
         self.model.threshold, record.training["calibration"] = found["threshold"], found | origin
 

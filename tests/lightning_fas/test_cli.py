@@ -1,8 +1,10 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
+from data_modules.progress import SECONDS_BETWEEN_LINES, progress_bar
 from lightning_fas.cli import COMMANDS
 from lightning_fas.protocols.grid import load_grid
 
@@ -10,6 +12,23 @@ from lightning_fas.protocols.grid import load_grid
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(cli, command):
     assert f"python -m lightning_fas {command}" in cli(command, "--help").out
+
+
+def test_the_help_of_fit_starts_with_options_that_exist(cli):
+    first, rest = cli("fit", "--help").out.split("Every option follows.")
+    options = [line.split()[0] for line in first.splitlines() if line.startswith("  --")]
+    assert len(options) == 12 and len(first.splitlines()) < 20 and "--data.sources" in options
+    assert all(option in rest for option in options)
+
+
+def test_a_log_gets_a_rare_plain_line_in_place_of_a_bar(capsys):
+    with progress_bar("Preparing", 1000, "image") as bar:
+        for done in range(1000):
+            bar.last_print_t -= SECONDS_BETWEEN_LINES * (done == 499)
+            bar.update()
+    half, whole = capsys.readouterr().err.removesuffix("\n").split("\n")
+    assert re.fullmatch(r"Preparing: 50%, image 500 of 1000, after [\d:]+, up to [\d:]+ left", half)
+    assert re.fullmatch(r"Preparing: 100%, image 1000 of 1000, after [\d:]+", whole)
 
 
 def test_quick_commands_do_not_import_torch(corpus, runs):

@@ -72,7 +72,7 @@ def test_a_plain_command_starts_its_own_ranks(fit_args, runs, tmp_path):
         command, capture_output=True, text=True, env=os.environ | variables, timeout=300
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Threshold") == 1 and len(list(tmp_path.glob("wandb/offline*"))) == 1
+    assert done.stdout.count("Errors on") == 1 and len(list(tmp_path.glob("wandb/offline*"))) == 1
     assert json.loads((tmp_path / "result.json").read_text())["world_size"] == 2
 
 
@@ -102,7 +102,7 @@ def test_two_nodes_share_neither_folder_nor_cache_and_continue_a_cut_run(
     cut = [*args, "--restart", "--trainer.max_time", "00:00:00:00"]
     assert all("max_time" in rank.err for rank in on_two_ranks(launcher, cut, code=1, **apart))
     first, second = on_two_ranks(launcher, args, **apart)
-    assert "continuing from step 2" in first.err and "Threshold" in first.out
+    assert "continuing from step 2" in first.err and "Errors on" in first.out
     assert (second.out, second.err) == ("", "") and not (tmp_path / "elsewhere").exists()
     assert json.loads((folder / "result.json").read_text())["world_size"] == 2
     cli("test", "--ckpt_path", folder / "model.ckpt", "--run_dir", tmp_path / "one")

@@ -86,7 +86,7 @@ def test_a_video_without_a_score_is_not_accepted(cli, tmp_path):
     assert figures["apnrr_by_type"] == {"mask": 1, "print": 0}
     done = cli("evaluate", dev, test, "--by", "attack_type")
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
-    assert "BPCER 75.00 %" in lines and "BPNRR, live videos without a score 75.00 %" in lines
+    assert "BPCER 75.00 %" in lines and "BPNRR, live faces without a score 75.00 %" in lines
     assert "Attacks accepted: mask 0.00 % 0 of 1; 1 without a score" in lines
     assert "| mask | 0 | 1 | – | 0.00 | – | – | – | 100.00 |" in lines
     assert "dev APCER" not in done.out and "TPR" not in done.out

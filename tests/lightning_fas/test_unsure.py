@@ -102,4 +102,5 @@ def test_testing_counts_what_predict_calls_unsure_and_still_rates_it(cli, runs, 
     attacks = sum(row["decision"] == "unsure" for row in rows)
     assert (result["unsure_live"], result["unsure_attack"]) == (2, attacks)
     assert (result["scored_live"], result["scored_attack"]) == (3, 3)
-    assert f"Unsure 2 live, {attacks} attack" in " ".join(printed.split())
+    assert f"unsure: 2 live, {attacks} attack." in printed
+    assert "Live images rejected" in printed and "video" not in printed.split("--ckpt_path")[0]

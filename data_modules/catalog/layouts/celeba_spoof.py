@@ -46,7 +46,10 @@ def read(name: str, root: Path, matches: Sequence[Match]) -> list[Record]:
         facts = label, field["subject"], attack_type, field["split"]
         records.append(Record(name, root, match.string, *facts, extra=extras[instrument]))
     if untyped := sum(not (record.is_live or record.attack_type) for record in records):
-        log.warning(f"{name}: {untyped} attacks have no type in {LABEL_FOLDER}/*_label.json.")
+        log.warning(
+            f"{name}: {untyped} attacks have no type in {LABEL_FOLDER}/*_label.json. For rates by "
+            "type, put the release's metas folder beside Data."
+        )
     return records
 
 

@@ -75,7 +75,10 @@ def _read_splits(root: Path) -> dict[str, str]:
         if both := sorted(stem for stem in stems if splits.setdefault(stem, split) != split):
             raise InputError(f"{file} names {both[0]}, which a list of the other split names too.")
         if len(stems) != official:
-            log.warning(f"{file} names {len(stems)} videos, and the official list {official}.")
+            log.warning(
+                f"{file} names {len(stems)} videos, and the official list {official}. To compare "
+                f"with papers, use the official lists. {WHERE}"
+            )
     return splits
 
 
