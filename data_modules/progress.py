@@ -19,8 +19,8 @@ class _Lines(tqdm):
 
     def display(self, *_: Any, **__: Any) -> Any:
         if self.n > self.initial:
-            left = self.total - self.n
-            self.bar_format = LINE + ", up to {remaining} left" * (left > 0 and not self.disable)
+            running = self.n != self.total and not self.disable  # Closing disables it.
+            self.bar_format = LINE + ", up to {remaining} left" * running
             print(self, file=sys.stderr, flush=True)
 
 
