@@ -51,7 +51,7 @@ def load_seeds(cell):
 
 
 def decisions(recipes, cell, dataset, most, spoilings):
-    """(recipe, spoiling, whether sampled, label, skin tone, decision) for each file and seed."""
+    """(recipe, spoiling, whether sampled, label, skin tone, decision, whether the score passes)."""
     detectors = {recipe.name: load_seeds(recipe / cell) for recipe in recipes}
     first = detectors[recipes[0].name][0]
     videos = not all(is_image(record.path) for record in dataset.records)
@@ -66,8 +66,17 @@ def decisions(recipes, cell, dataset, most, spoilings):
                 entry = first.extract(spoiled_clip(record, SPOILINGS[name], box))
             for recipe, seeds in detectors.items():
                 for detector in seeds:
-                    decision = detector.decide(entry).decision
-                    yield recipe, name, record in sample, record.label, tone, decision
+                    result = detector.decide(entry)
+                    passes = result.score is not None and result.score >= detector.model.threshold
+                    yield (
+                        recipe,
+                        name,
+                        record in sample,
+                        record.label,
+                        tone,
+                        result.decision,
+                        passes,
+                    )
 
 
 def main():
@@ -82,15 +91,15 @@ def main():
         cell, target = result.parents[1].name, json.loads(result.read_text())["target"]
         dataset = Catalog(options.sets).open(target)
         rows = decisions(options.recipes, cell, dataset, options.most, options.only)
-        for recipe, name, sampled, label, tone, decision in rows:
+        for recipe, name, sampled, label, tone, decision, passes in rows:
             if sampled:
-                by_cell[recipe, name, label][cell][decision] += 1
+                by_cell[recipe, name, label][cell].update({decision: 1, "score": passes, "all": 1})
             if label == "live" and name in (UNSPOILED, HALF):
                 by_tone[recipe, name, tone][decision] += 1
     for key, cells in sorted(by_cell.items()):
-        kinds = ("live", "unsure", "no_face")
-        shares = (f"{k} {fmean(c[k] / c.total() for c in cells.values()):.1%}" for k in kinds)
-        print(*key, *shares, f"of {sum(c.total() for c in cells.values())}", sep="\t")
+        kinds = ("live", "unsure", "no_face", "score")
+        shares = (f"{k} {fmean(c[k] / c['all'] for c in cells.values()):.1%}" for k in kinds)
+        print(*key, *shares, f"of {sum(c['all'] for c in cells.values())}", sep="\t")
     for key, counts in sorted(by_tone.items()):
         print(*key, dict(counts), sep="\t")
 
