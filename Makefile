@@ -24,7 +24,7 @@ protocol-b-celeba: NEEDS := OULU-NPU, CASIA-FASD, Replay-Attack, MSU-MFSD and Ce
 protocol-wcs: NEEDS := FLIP's frames of WMCA, CeFA, CASIA-SURF and CelebA-Spoof
 protocol-siw-mv2: NEEDS := SiW-Mv2 and its four lists
 
-.PHONY: install test lint benchmark demo-data dashboard picture $(GRIDS)
+.PHONY: install test lint benchmark gpu-check demo-data dashboard picture $(GRIDS)
 
 install: $(INSTALLED)
 
@@ -46,6 +46,10 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	@$(BIN)/python -m tests.benchmarks --out "$(or $(OUT),runs/benchmark)" $(ARGS)
+
+gpu-check: $(INSTALLED)
+	@$(BIN)/python -m pytest tests/gpu -v --tb=short --disable-warnings \
+		--gpu-report="$(or $(OUT),runs)/gpu-check.md" $(ARGS)
 
 demo-data: $(INSTALLED)
 	@$(FAS) demo-data $(DEMO)
