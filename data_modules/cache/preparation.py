@@ -85,6 +85,10 @@ def _size(count: int) -> str:
 IDLE = -1
 NO_MEMORY = re.compile("out of memory|can't allocate|Insufficient memory|ALLOC_FAILED|bad_alloc")
 """In the words of CUDA, torch, OpenCV, cuBLAS and C++."""
+MAIN_GUARD = (
+    'A script of your own must do its work under `if __name__ == "__main__":`, as each worker may '
+    "import it again."
+)
 Outcome = list[Summary] | Exception
 """The summary of each of a job's products, or why there is none."""
 
@@ -103,6 +107,11 @@ def run_jobs(
     except Exception as error:
         if not (is_out_of_memory(error) or is_dead_worker(error)):
             raise
+        if not tasks.in_progress() and is_dead_worker(error):
+            raise InputError(
+                f"A preparation worker stopped, and no video is at fault. {MAIN_GUARD} If memory "
+                "ran out, lower --data.num_workers."
+            ) from error
         raise InputError(
             "A preparation worker crashed or ran out of memory. Finished videos are kept. Lower "
             "--data.num_workers and run the command again. If that fails too, remove the video "
@@ -241,6 +250,8 @@ class Preparation:
 
     def _fill(self, jobs: Sequence[Job], workers: int | None) -> dict[Record, str]:
         """Returns the failures. Videos that another process is at are left for last."""
+        if getattr(multiprocessing.current_process(), "_inheriting", False):
+            raise InputError(MAIN_GUARD)  # A spawned worker, which would wait for its own parent.
         self.check(jobs)
         estimate = require_space(jobs, self.cache)
         if many := len(jobs) > FEW:

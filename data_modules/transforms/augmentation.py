@@ -1,7 +1,7 @@
 """Random changes to pictures: by Kornia on the device, and camera effects by Albumentations."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Self
 
@@ -53,6 +53,13 @@ class Augmentation(nn.Module):
         if depth is not None and maps is not None:
             depth = interpolate(maps, depth.shape[-2:], mode="area")
         return torch.stack(frames, dim=1).reshape_as(picture), depth
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Kornia keeps drawing on the CPU: it branches on its draws, and would wait for a GPU's."""
+        for transform in self.transforms:
+            if not isinstance(transform, kornia.AugmentationBase2D):
+                transform._apply(fn)
+        return self
 
 
 def add_camera_effects(item: Item, probability: float, seed: int) -> Item:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from data_modules.devices import default_device
 from data_modules.errors import InputError
 from data_modules.loading.loaders import batches_of
 from data_modules.media.products import Item, Product
@@ -20,7 +21,7 @@ BATCH_SIZE = 8
 def load_onto(path: str | Path, device: str | None, trust: Collection[str]) -> ScoringModule:
     model = load_model(path, trust)
     try:
-        return model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return model.to(device or default_device())
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"Cannot use the device '{device}': {error}") from error
 

@@ -219,6 +219,11 @@ class AntiSpoofingModule(ScoringModule):
     def configure_callbacks(self) -> list[Callback]:
         if self.trainer.state.fn != "fit":
             return []
+        if self.trainer.strategy.root_device.type == "mps":
+            raise InputError(
+                "On Apple's MPS, torch can compute wrong gradients for these networks. Train with "
+                "accelerator set to cpu."
+            )
         if self._overrides("configure_stages") and not self.datamodule.stage:
             raise InputError(
                 f"{type(self).__name__} trains in stages, each with a Trainer of its own. Call "

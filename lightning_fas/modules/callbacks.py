@@ -12,6 +12,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from timm.layers import convert_sync_batchnorm
 from torch import nn
 
+from data_modules.devices import device_name
 from data_modules.errors import InputError
 from data_modules.numerics import seeded
 from lightning_fas.modules.checkpoint import pack_scores, unpack_scores
@@ -85,6 +86,7 @@ class BestWeights(Callback):
             "best_step": self.best.get("step", trainer.global_step),
             "steps": trainer.global_step,
             "world_size": trainer.world_size,
+            "device": device_name(trainer.strategy.root_device),
             "precision": trainer.precision,
             "history": self.history,
         }

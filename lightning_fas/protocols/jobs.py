@@ -4,8 +4,7 @@ import logging
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -14,6 +13,8 @@ from pathlib import Path
 import torch
 
 from data_modules.cores import share, usable_cores
+from data_modules.devices import VISIBLE
+from data_modules.environment import environment_variable
 from data_modules.errors import InputError
 from data_modules.storage.files import write_text
 from lightning_fas import console
@@ -27,7 +28,6 @@ from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
 PROCESSES = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 
 
@@ -56,10 +56,11 @@ def collect(outcomes: Sequence[Outcome], workspace: Workspace) -> list[str]:
 def spread(runs: Sequence[Run], workspace: Workspace, count: int, replace: bool) -> list[Outcome]:
     """Plan and prepare here, and then run `count` cells at a time, each on a device of its own."""
     gpus, runner = _gpus(runs, count), Runner(runs, workspace, replace)
-    runner.plan()
+    if any(gpus):
+        _plan_apart(runs, workspace, replace, gpus[0])
+    runner.plan(estimate=not any(gpus))
     todo = [outcome for outcome in runner.outcomes if outcome.pending]
     cells = grouped((outcome.run for outcome in todo), lambda run: run.cell.name)
-    torch.cuda.empty_cache()  # The estimate used the first GPU.
     _run_cells(_distinct_models_first(cells), workspace, gpus)
     if unfinished := collect(todo, workspace):
         raise InputError(
@@ -81,6 +82,23 @@ def _gpus(runs: Sequence[Run], count: int) -> list[str]:
         raise InputError(f"--parallel {count} needs as many GPUs, and {found} are visible.")
     visible = os.environ.get(VISIBLE)
     return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+
+def _plan_apart(runs: Sequence[Run], workspace: Workspace, replace: bool, gpu: str) -> None:
+    """The estimate times steps on a GPU, and a process holds a GPU that it has used until it ends.
+
+    In exclusive mode, that would lock the first cell out.
+    """
+    arguments = (runs, workspace.folder, workspace.started, replace)
+    process = _started(PROCESSES.Process(None, _planning_process, "The estimate", arguments), gpu)
+    try:
+        process.join()
+    finally:
+        process.terminate()
+        process.join()
+    if process.exitcode:
+        _log_end(process)
+        raise SystemExit(1)
 
 
 def _distinct_models_first(cells: Sequence[list[Run]]) -> list[list[Run]]:
@@ -110,24 +128,16 @@ def _run_cells(cells: list[list[Run]], workspace: Workspace, gpus: Sequence[str]
 
 def _start(runs: list[Run], workspace: Workspace, gpus: Sequence[str], slot: int) -> BaseProcess:
     name, gpu = runs[0].cell.name, gpus[slot]
-    log.info(f"{name} starts{f' on GPU {gpu}' if gpu else ''}.")
+    log.info(f"{name} starts{f' on GPU {gpu}' if gpu else ' on the CPU'}.")
     arguments = (runs, workspace.folder, workspace.started, slot, len(gpus))
-    process = PROCESSES.Process(None, _cell_process, name, arguments)
-    with _visible(gpu):
+    return _started(PROCESSES.Process(None, _cell_process, name, arguments), gpu)
+
+
+def _started(process: BaseProcess, gpu: str) -> BaseProcess:
+    """CUDA reads the variable once, which in the new process may be during an import."""
+    with environment_variable(VISIBLE, gpu):
         process.start()
     return process
-
-
-@contextmanager
-def _visible(gpu: str) -> Iterator[None]:
-    """CUDA reads the variable once, which in the new process may be during an import."""
-    before = os.environ.get(VISIBLE)
-    os.environ[VISIBLE] = gpu
-    try:
-        yield
-    finally:
-        del os.environ[VISIBLE]
-        os.environ.update({} if before is None else {VISIBLE: before})
 
 
 def _log_end(process: BaseProcess) -> None:
@@ -141,14 +151,27 @@ def _cell_process(runs: list[Run], folder: Path, started: float, slot: int, slot
     share.index, share.count = slot, slots
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(usable_cores())
-    multiprocessing.set_start_method(None, force=True)  # Loader workers start as they always do.
     logging.disable(logging.INFO)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
 
     def command() -> None:
         # The parent has refused any run that must not be replaced.
         run_job(runs, Workspace(folder, started), replace=True, estimate=False)
 
+    _run_as_child(command)
+
+
+def _planning_process(runs: list[Run], folder: Path, started: float, replace: bool) -> None:
+    def command() -> None:
+        for handler in logging.getLogger("lightning_fas").handlers:  # The parent warns as well.
+            handler.addFilter(lambda record: record.levelno != logging.WARNING)
+        Runner(runs, Workspace(folder, started), replace).plan()
+
+    _run_as_child(command)
+
+
+def _run_as_child(command: Callable[[], None]) -> None:
+    multiprocessing.set_start_method(None, force=True)  # Loader workers start as they always do.
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     raise SystemExit(console.run(command))
 
 

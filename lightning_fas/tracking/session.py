@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -13,12 +14,14 @@ from typing import Any, Literal
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import WandbLogger
 
+from data_modules.environment import environment_variable
 from data_modules.errors import InputError
 from data_modules.storage.files import write_text
 
 log = logging.getLogger(__name__)
 
 RUN_ID = "wandb/run-id"
+DATA_DIR = "WANDB_DATA_DIR"
 STEP = "trainer/global_step"
 TIMEOUT = 30
 MODES = {"offline": "offline", "dryrun": "offline", "online": "online", "disabled": "disabled"}
@@ -104,7 +107,10 @@ def open_session(
             )
     exit_code = 1
     try:
-        yield Session(run)
+        # W&B would keep the charts' tables in the home folder, where a sync may not find them.
+        staging = os.environ.get(DATA_DIR) or str(folder.absolute() / "wandb")
+        with environment_variable(DATA_DIR, staging):
+            yield Session(run)
         exit_code = 0
         (folder / RUN_ID).unlink(missing_ok=True)
     finally:
@@ -118,7 +124,7 @@ def _start(settings: WandbSettings, mode: str, folder: Path, names: Mapping[str,
         run = wandb.init(
             mode=mode,
             id=(folder / RUN_ID).read_text(),
-            resume="allow" if mode == "online" else None,
+            resume="allow",  # Offline too, or syncing a later part would replace the first.
             dir=folder,
             project=settings.resolved_project(),
             entity=settings.entity,
@@ -145,7 +151,8 @@ def _start(settings: WandbSettings, mode: str, folder: Path, names: Mapping[str,
             problem = "you are not logged in; run `wandb login`"
         except wandb.Error as error:
             problem = str(error)
-        log.warning(f"W&B is offline for this run: {problem}. Upload it later with `wandb sync`.")
+        sync = shlex.join(["wandb", "sync", str(folder / "wandb")])
+        log.warning(f"W&B is offline for this run: {problem}. Upload it later with `{sync}`.")
     return init("offline")
 
 

@@ -40,7 +40,7 @@ from lightning_fas.training.mirroring import mirror_result, session_for
 from lightning_fas.training.ranks import connected, held_by_main, on_main, require_same
 from lightning_fas.training.results import prepare_on_all, score_and_record, score_split
 from lightning_fas.training.stages import StageRunner
-from lightning_fas.training.trainers import is_main_process, new_trainer
+from lightning_fas.training.trainers import hardware_of, is_main_process, new_trainer
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -167,6 +167,8 @@ class Experiment:
     def complete(self, model: AntiSpoofingModule) -> dict[str, Any]:
         """Do whatever is left, after `check`, with a `new_model`."""
         data, trainer = self.data, self.settings["trainer"]
+        chosen = new_trainer(trainer, "")
+        log.info(f"Training on {hardware_of(chosen)}, with precision {chosen.precision}.")
         with held_by_main(self.folder.locked()):
             model.check_data(data)
             prepare_on_all(data)

@@ -4,8 +4,10 @@ The main rank alone reads and writes the run folder, and tells the others what i
 for it over Gloo without a time limit, which is safe because a heartbeat notices a lost rank.
 """
 
+import atexit
 import logging
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -76,6 +78,7 @@ def connected(settings: Mapping[str, Any]) -> Iterator[None]:
     except BaseException as error:
         if error is not _world.shared_error:
             _end(_world.children)
+            _limit_exit_time()
         elif trainer.local_rank:  # One message on each node is enough.
             logging.disable(logging.ERROR)
         if isinstance(error, RuntimeError) and "gloo" in str(error).lower():
@@ -217,6 +220,15 @@ def _heartbeat(group: Any) -> Iterator[None]:
     finally:
         leaving.set()
         watcher.join(GRACE.total_seconds())
+
+
+def _limit_exit_time() -> None:
+    """At exit Lightning destroys NCCL's process group, which may wait forever for a lost rank.
+
+    This handler runs before Lightning's, and its alarm ends the process wherever it is stuck.
+    """
+    if distributed.get_backend() == "nccl":
+        atexit.register(signal.alarm, int(GRACE.total_seconds()))
 
 
 def _end(children: list[Popen[bytes]]) -> None:

@@ -38,7 +38,7 @@ from lightning_fas.runs import folder as files
 from lightning_fas.runs.folder import RunFolder
 from lightning_fas.runs.identity import videos_identity
 from lightning_fas.training.ranks import gather, in_lockstep, on_main, require_same
-from lightning_fas.training.trainers import is_main_process, scoring_trainer
+from lightning_fas.training.trainers import hardware_facts, is_main_process, scoring_trainer
 
 log = logging.getLogger(__name__)
 
@@ -182,6 +182,7 @@ def score_and_record(
         "scored_videos": videos_identity(videos) if videos else None,
         **training,
         "world_size": max((stage["world_size"] for stage in record.stages.values()), default=1),
+        **hardware_facts(record.stages, trainer),
         "simulated": simulated,
         "complete_benchmarks": not simulated
         and training["complete_benchmarks"]

@@ -21,7 +21,7 @@ from lightning_fas.runs.identity import videos_identity
 from lightning_fas.runs.model_file import is_calibrated
 from lightning_fas.training.ranks import held_by_main, in_lockstep, on_main, require_same
 from lightning_fas.training.results import prepare_on_all, score_and_record
-from lightning_fas.training.trainers import scoring_trainer
+from lightning_fas.training.trainers import hardware_of, scoring_trainer
 from lightning_fas.training.workspace import new_data
 
 log = logging.getLogger(__name__)
@@ -91,6 +91,8 @@ class Tester:
         self.model.threshold, record.training["calibration"] = found["threshold"], found | origin
 
     def _prepare(self, data: AntiSpoofingData, split: str) -> None:
+        scorer = scoring_trainer(self.trainer, "")
+        log.info(f"Scoring on {hardware_of(scorer)}, with precision {scorer.precision}.")
         data.set_inputs(self.model.inputs)
         prepare_on_all(data, (split,))
 

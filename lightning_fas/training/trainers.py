@@ -19,7 +19,8 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment, Lightning
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import distributed
 
-from data_modules.cache.preparation import is_dead_worker, is_out_of_memory
+from data_modules.cache.preparation import MAIN_GUARD, is_dead_worker, is_out_of_memory
+from data_modules.devices import default_device, device_name, gpu_problem
 from data_modules.errors import InputError
 from data_modules.numerics import has_bfloat16
 from data_modules.progress import progress_bar
@@ -37,8 +38,13 @@ def is_main_process() -> bool:
     )
 
 
+def resolve_accelerator(accelerator: object) -> object:
+    """Lightning's own `auto` would take Apple's MPS, or a card that torch cannot use."""
+    return default_device().type if accelerator == "auto" else accelerator
+
+
 def uses_cuda(accelerator: object) -> bool:
-    return accelerator != "cpu" and torch.cuda.is_available()
+    return resolve_accelerator(accelerator) != "cpu" and torch.cuda.is_available()
 
 
 def fastest_precision(accelerator: object) -> str:
@@ -61,6 +67,10 @@ def new_trainer(
     """Strategies and callbacks hold state, so each Trainer builds its own from `settings`."""
     parsed = _parser().parse_object({"trainer": deepcopy(dict(settings))})
     options = dict(vars(_parser().instantiate(parsed).trainer))
+    options["accelerator"] = resolve_accelerator(options["accelerator"])
+    wants_gpu = options["accelerator"] in ("gpu", "cuda")
+    if wants_gpu and not torch.cuda.is_available() and (problem := gpu_problem()):
+        raise InputError(problem)
     options["precision"] = options["precision"] or fastest_precision(options["accelerator"])
     if str(options["precision"]) not in PRECISIONS:
         raise InputError("trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
@@ -79,12 +89,32 @@ def new_trainer(
             trainer = Trainer(**options)
     except (MisconfigurationException, ValueError, RuntimeError) as error:
         raise InputError(f"Check the --trainer options: {error}") from error
+    if wants_gpu and (problem := next(filter(None, map(gpu_problem, trainer.device_ids)), None)):
+        raise InputError(problem)
     if getattr(trainer.strategy, "_start_method", "popen") != "popen":
         raise InputError("Set --trainer.strategy ddp, and run from a script and not a notebook.")
     # Lightning's handlers lose a SIGTERM in a last batch, start a collective in the middle of
     # another, and on SLURM save a checkpoint of their own that would replace our resume point.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer
+
+
+def hardware_of(trainer: Trainer) -> str:
+    """In words: `the CPU`, `NVIDIA L4` or `2 × NVIDIA L4`."""
+    device, count = trainer.strategy.root_device, trainer.world_size
+    if device.type == "cpu":
+        return "the CPU" if count == 1 else f"{count} CPU processes"
+    return f"{count} × " * (count > 1) + device_name(device)
+
+
+def hardware_facts(stages: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """For result.json. A run that was continued elsewhere names what each stage ended on."""
+    trained = {
+        key: ", ".join(sorted({stage[key] for stage in stages.values() if key in stage})) or None
+        for key in ("device", "precision")
+    }
+    scorer = scoring_trainer(settings, "")
+    return trained | {"scoring_device": device_name(scorer.strategy.root_device)}
 
 
 class Progress(Callback):
@@ -171,7 +201,7 @@ def quiet_lightning() -> Iterator[None]:
         if is_dead_worker(error) or "shared memory" in str(error):
             raise InputError(
                 "A loader worker crashed or ran out of memory, or of shared memory. Lower "
-                "--data.num_workers; the same command then continues."
+                f"--data.num_workers; the same command then continues. {MAIN_GUARD}"
             ) from error
         raise
     finally:

@@ -1,5 +1,6 @@
 """Two CPU processes over loopback give what one gives."""
 
+import atexit
 import csv
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from datetime import timedelta
 from functools import partial
+from multiprocessing.util import Finalize
 
 import pytest
 import torch
@@ -176,3 +178,18 @@ def test_settings_that_do_not_fit_the_launch_are_refused(cli, fit_args, launcher
     assert "MASTER_ADDR" in cli(*args, "--trainer.num_nodes", 2, fails=True).err
     os.environ.update({name: str(value) for name, value in next(launched(launcher)).items()})
     assert "started 2 processes" in cli(*args, fails=True).err
+
+
+def hang_at_exit_as_nccl_may():
+    hurry()
+    distributed.get_backend = lambda *_: "nccl"
+    atexit.register(signal.pause)
+    Finalize(None, atexit._run_exitfuncs, exitpriority=0)  # A forked process would skip them.
+
+
+def test_a_rank_that_has_lost_its_peer_does_not_hang_at_exit(fit_args, tmp_path):
+    args = fit_args("multi_branch", tmp_path, "--trainer.num_nodes", 2)
+    first, second = launched("slurm")
+    survivor = Command(args, hang_at_exit_as_nccl_may, **first)
+    Command([*args, "--data.root", tmp_path / "unmounted"], hurry, **second).wait(1)
+    assert "Another rank has failed" in survivor.wait(-signal.SIGALRM).err

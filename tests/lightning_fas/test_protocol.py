@@ -10,6 +10,7 @@ from statistics import mean, stdev
 import pytest
 import torch
 
+from data_modules.environment import environment_variable
 from data_modules.errors import InputError
 from data_modules.segments import Segments
 from lightning_fas.evaluation.tables import Table
@@ -135,7 +136,7 @@ def test_each_process_gets_one_of_the_visible_gpus(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7,2")
     assert jobs._gpus(runs, 2) == ["5", "7"]
-    with jobs._visible("7"):
+    with environment_variable("CUDA_VISIBLE_DEVICES", "7"):
         assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "5,7,2"
     with pytest.raises(InputError, match="3 are visible"):
@@ -151,6 +152,14 @@ def test_cells_run_side_by_side(protocol, runs, tmp_path, monkeypatch):
     alone = json.loads((runs["multi_branch"] / "result.json").read_text())
     assert float(first["threshold"]) == pytest.approx(alone["threshold"], abs=1e-3)
     assert second["status"] == "ok"
+
+
+def test_the_parent_of_cells_on_gpus_times_no_step_itself(protocol, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "PROCESSES", SERVER)
+    monkeypatch.setattr(jobs, "_gpus", lambda *_: ["0", "1"])
+    monkeypatch.setattr("lightning_fas.protocols.runner.step_seconds", None)
+    progress = protocol("--cells", "[{sources: [C], target: M}]", "--parallel", 2).err
+    assert "starts on GPU 0" in progress and table(tmp_path / "grid")[0]["status"] == "ok"
 
 
 def test_a_cut_run_is_guarded_and_its_stage_deleted_once_superseded(protocol, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import struct
 from dataclasses import dataclass, field
@@ -126,13 +127,17 @@ def test_a_resumed_fit_continues_its_run(cli, fit_args, tmp_path, monkeypatch):
         cli(*fit_args("multi_branch", tmp_path), fails=True)
     cli(*fit_args("multi_branch", tmp_path))
     runs = read_runs(tmp_path)
-    assert len({run.info.run_id for run in runs}) == 1
+    assert len({run.info.run_id for run in runs}) == 1 and all(run.info.resume for run in runs)
     steps = [row["trainer/global_step"] for run in runs for row in run.history if "dev/loss" in row]
     assert steps == [1, 3]
 
 
 def test_online_without_a_login_warns_and_logs_offline(cli, fit_args, tmp_path):
-    assert "wandb login" in cli(*fit_args("multi_branch", tmp_path, "--config", "wandb")).err
+    del os.environ["WANDB_DATA_DIR"]
+    warning = cli(*fit_args("multi_branch", tmp_path, "--config", "wandb")).err
+    assert "wandb login" in warning and f"wandb sync {tmp_path / 'wandb'}" in warning
+    assert any((tmp_path / "wandb/artifacts/staging").iterdir())
+    assert "WANDB_DATA_DIR" not in os.environ
     assert "test/hter" in read_runs(tmp_path)[0].values
     assert "wandb login" in cli("dashboard", fails=True).err
 

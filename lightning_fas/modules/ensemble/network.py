@@ -4,7 +4,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from lightning_fas.networks.backbone import Backbone
 
@@ -43,6 +42,19 @@ class SequenceClassifier(nn.Module):
             if length is None or not self.rnn.bidirectional:
                 states = self.rnn(steps.float())[0]
             else:
-                packed = pack_padded_sequence(steps.float(), length.cpu(), True, False)
-                states = pad_packed_sequence(self.rnn(packed)[0], True, 0, steps.shape[1])[0]
+                states = self._both_ways(steps.float(), length)
             return self.head(states).squeeze(-1), states
+
+    def _both_ways(self, steps: Tensor, length: Tensor) -> Tensor:
+        """Each direction reads the padding last. Packing would need the lengths on the CPU."""
+        padding_first = _rolled(steps, length)
+        forward, backward = self.rnn(torch.cat([steps, padding_first]))[0].chunk(2)
+        units = self.rnn.hidden_size
+        return torch.cat([forward[..., :units], _rolled(backward[..., units:], -length)], dim=-1)
+
+
+def _rolled(values: Tensor, shifts: Tensor) -> Tensor:
+    """Each of the (B, T, D) sequences rotated to the left by its own of the (B,) `shifts`."""
+    count = values.shape[1]
+    places = (torch.arange(count, device=values.device) + shifts[:, None]) % count
+    return values.gather(1, places[..., None].expand_as(values))

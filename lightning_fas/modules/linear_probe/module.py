@@ -207,7 +207,8 @@ class LinearProbe(AntiSpoofingModule):
     def _pooled(self, logits: Tensor) -> Tensor:
         """(B, crops, heads, blocks) -> (B, heads). An explanation gives one crop alone."""
         shares = self.crop_shares if logits.shape[1] > 1 else [1.0]
-        return (logits.mean(3) * logits.new_tensor(shares)[:, None]).sum(1)
+        weights = torch.tensor(shares, dtype=logits.dtype).to(logits.device, non_blocking=True)
+        return (logits.mean(3) * weights[:, None]).sum(1)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The batch and its simulated copies: (N, crops, D) features, (N,) labels and weights."""
