@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from lightning_fas.modules.probes import Probe, probes_of
+from lightning_fas.networks.backbone import Backbone
 from lightning_fas.reporting.explain import explanation as tiles
 from lightning_fas.reporting.explain import methods
 from lightning_fas.reporting.explain.methods import guidable, last_feature_map
@@ -97,6 +98,37 @@ def test_timms_layers_are_found_and_guided_without_changing_the_score():
 def test_a_densenets_last_map_has_all_its_channels():
     network = timm.models.DenseNet(growth_rate=4, block_config=(2, 2), num_classes=1).eval()
     assert last_feature_map(network, torch.randn(1, 3, 32, 32)) is network.features
+
+
+class Corners(nn.Module):
+    """The brightness of one corner, and a large interaction of two others."""
+
+    def forward(self, image):
+        grey = image.mean(1)
+        return grey[:, 0, 0] + 50 * grey[:, 0, -1] * grey[:, -1, 0]
+
+
+@pytest.mark.parametrize("seed", [0, -1])
+def test_lime_is_exact_where_regions_interact_in_pairs(seed):
+    image = torch.zeros(1, 3, 60, 60)
+    image[..., [0, 0, -1], [0, -1, 0]] = 1
+    weights = methods.lime(Probe("", image, np.zeros((60, 60, 3)), Corners()), seed)
+    assert weights[[0, 0, -1], [0, -1, 0]] == pytest.approx([1, 25, 25], abs=0.01)
+    assert np.abs(weights[20:40]).max() < 1e-4
+
+
+@pytest.mark.parametrize(("gain", "rounded"), [(30, True), (1e-3, False)])
+def test_bfloat16_is_kept_only_where_it_keeps_the_map(monkeypatch, gain, rounded):
+    backbone = Backbone("test_vit", pretrained=False, size=32, pooling="both")
+    head = nn.Linear(backbone.channels, 1, bias=False)
+    head.weight.data *= gain
+    network = nn.Sequential(backbone, head, nn.Flatten(0)).eval()
+    probe, maps = Probe("", torch.randn(1, 3, 32, 32), np.zeros((32, 32, 3)), network), []
+    for native in (False, True):
+        monkeypatch.setattr(methods, "has_bfloat16", lambda _, native=native: native)
+        maps.append(methods.lime(probe).ravel())
+    assert np.corrcoef(maps)[0, 1] > 0.98 and np.array_equal(*maps) != rounded
+    assert backbone.network.blocks[0].attn.fused_attn
 
 
 def test_lime_is_seeded_and_leaves_the_global_stream_alone():

@@ -3,24 +3,25 @@
 Each maps a probe to (H, W) evidence for a higher score.
 """
 
+import itertools
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import torch
-from captum._utils.models.linear_model import SkLearnRidge
-from captum.attr import GuidedBackprop, LayerGradCam, Lime, Occlusion
+from captum.attr import GuidedBackprop, LayerGradCam
 from skimage.segmentation import slic
 from timm.layers import activations as timm
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from data_modules.numerics import full_precision
+from data_modules.numerics import full_precision, has_bfloat16
 from lightning_fas.modules.probes import Probe, TokenMap
+from lightning_fas.networks.backbone import backbones_of
 
 RECTIFIERS = (
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.Hardswish, nn.SiLU, nn.GELU, nn.Mish),
@@ -101,10 +102,12 @@ class _AsRelu(nn.ReLU):
         return self.rectify(input.clone())  # It may work in place, on a tensor that captum hooked.
 
 
-BATCH_SIZE = 32
+BATCH_SIZE = 6
 OCCLUSION_WINDOWS = 5
-"""Windows that fit along a side. They overlap by half."""
-LIME_REGIONS, LIME_SAMPLES = 36, 256
+"""Windows that fit along a side."""
+LIME_REGIONS = 36
+CLEAR_CHANGE = 2**-4
+"""Of the score. It is sixteen times the rounding error of bfloat16."""
 
 
 def for_attack(probe: Probe) -> Probe:
@@ -118,8 +121,9 @@ def grad_cam(probe: Probe) -> np.ndarray:
     The negative part, which is usually dropped, is kept as the evidence against.
     """
     with _gradients(probe) as image:
-        method = LayerGradCam(probe.network, last_feature_map(probe.network, image))
-        coarse = method.attribute(image)
+        with _precision(image.device, _rounding_pays(probe)):
+            layer = last_feature_map(probe.network, image)
+        coarse = LayerGradCam(probe.network, layer).attribute(image)
     return _to_map(interpolate(coarse, image.shape[-2:], mode="bilinear"))
 
 
@@ -131,35 +135,78 @@ def guided_backprop(probe: Probe) -> np.ndarray:
 
 
 def occlusion(probe: Probe) -> np.ndarray:
-    """How far the score falls, in logits, when a square around each pixel is hidden."""
-    channels, *sides = probe.image.shape[1:]
-    strides = [max(1, round(side / (2 * OCCLUSION_WINDOWS))) for side in sides]
-    window = [min(2 * stride, side) for stride, side in zip(strides, sides, strict=True)]
-    falls = Occlusion(_scorer(probe)).attribute(
-        probe.image.contiguous(),
-        sliding_window_shapes=(channels, *window),
-        strides=(channels, *strides),
-        baselines=_blank(probe),
-        perturbations_per_eval=BATCH_SIZE,
-    )
-    return _to_map(falls)
+    """How far the score falls, in logits, when a square around each pixel is hidden.
+
+    The squares tile the picture, and further ones are centred on the tiles' corners.
+    """
+    places = np.arange(2 * OCCLUSION_WINDOWS - 1)
+    halves = (np.arange(side) * 2 * OCCLUSION_WINDOWS // side for side in probe.image.shape[2:])
+    rows, columns = (np.isin(half - places[:, None], (0, 1)) for half in halves)
+    corners = itertools.product(places, repeat=2)
+    hidden = np.stack([np.outer(rows[y], columns[x]) for y, x in corners if (y + x) % 2 == 0])
+    scores = _masked_scores(probe, np.concatenate([np.zeros_like(hidden[:1]), hidden]))
+    return (np.tensordot(scores[0] - scores[1:], hidden, 1) / hidden.sum(0)).astype(np.float32)
 
 
 def lime(probe: Probe, seed: int = 0) -> np.ndarray:
-    """What each superpixel adds to the score, in logits, by a linear fit to random maskings."""
+    """What each superpixel adds to the score, in logits, by a linear fit to maskings.
+
+    The maskings are orthogonal, and each comes with its opposite, which cancels the interactions of
+    pairs of regions. So 72 of them are about as good as 256 random ones.
+    """
     regions = slic(probe.picture, LIME_REGIONS, compactness=30, sigma=1, start_label=0)
-    # Captum's default, a lasso, gives all zeros for a branch that moves the score only a little.
-    method = Lime(_scorer(probe), SkLearnRidge(alpha=1.0))
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        weights = method.attribute(
-            probe.image.contiguous(),
-            baselines=_blank(probe),
-            feature_mask=torch.from_numpy(regions).to(probe.image.device)[None, None],
-            n_samples=LIME_SAMPLES,
-            perturbations_per_eval=BATCH_SIZE,
-        )
-    return _to_map(weights)
+    regions = regions.clip(max=LIME_REGIONS - 1)
+    random = np.random.default_rng(seed % 2**64)
+    shown = random.permutation(_hadamard_36(), axis=1) * random.choice([-1, 1], LIME_REGIONS)
+    scores = _masked_scores(probe, (np.concatenate([shown, -shown]) < 0)[:, regions])
+    weights = np.subtract(*np.split(scores, 2)) @ shown / len(shown)
+    return weights[regions].astype(np.float32)
+
+
+def _hadamard_36() -> np.ndarray:
+    """±1 with orthogonal columns, by Paley's second construction."""
+    numbers = np.arange(17)
+    is_square = np.isin((numbers[:, None] - numbers) % 17, numbers**2 % 17)
+    conference = np.pad(np.where(is_square, 1, -1), (1, 0), constant_values=1) - np.eye(18)
+    return np.kron(conference, [[1, 1], [1, -1]]) + np.kron(np.eye(18), [[1, -1], [-1, -1]])
+
+
+def _masked_scores(probe: Probe, hidden: np.ndarray) -> np.ndarray:
+    """The (N,) scores with (N, H, W) pixels in the mean colour, as black is a cue of its own."""
+    image = probe.image
+    masks = torch.from_numpy(hidden)[:, None].to(image.device).split(BATCH_SIZE)
+    colour = image.mean((2, 3), keepdim=True)
+
+    def scores(network: nn.Module, rounded: bool) -> np.ndarray:
+        images = (torch.where(mask, colour, image) for mask in masks)
+        with torch.no_grad(), _precision(image.device, rounded):
+            found = [network(each.contiguous(memory_format=torch.channels_last)) for each in images]
+        return torch.cat(found).float().cpu().numpy()
+
+    if _rounding_pays(probe):
+        rough = scores(_with_plain_attention(probe.network), rounded=True)
+        if np.ptp(rough) > CLEAR_CHANGE * max(1, np.abs(rough).max()):
+            return rough
+    return scores(probe.network, rounded=False)
+
+
+def _with_plain_attention(network: nn.Module) -> nn.Module:
+    """A copy that shares the weights. On a CPU, the fused kernel gains little from bfloat16."""
+    network = deepcopy(network, {id(weight): weight for weight in network.parameters()})
+    for layer in network.modules():
+        if hasattr(layer, "fused_attn"):
+            vars(layer)["fused_attn"] = False
+    return network
+
+
+def _rounding_pays(probe: Probe) -> bool:
+    """A vision transformer is slow on a CPU, and over twice as fast in bfloat16."""
+    device, backbones = probe.image.device, backbones_of(probe.network)
+    return device.type == "cpu" and has_bfloat16(device) and any(b.reads_tokens for b in backbones)
+
+
+def _precision(device: torch.device, rounded: bool) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, torch.bfloat16) if rounded else full_precision(device)
 
 
 class _Negate(nn.Module):
@@ -173,26 +220,14 @@ def _gradients(probe: Probe) -> Iterator[Tensor]:
     image = probe.image.clone().requires_grad_()
     # cuDNN's recurrent layers have no backward pass in eval mode.
     with torch.backends.cudnn.flags(False), full_precision(image.device), torch.enable_grad():
-        score = probe.network(image)
+        with _precision(image.device, _rounding_pays(probe)):
+            score = probe.network(image)
         if (
             not score.requires_grad
             or torch.autograd.grad(score, image, allow_unused=True)[0] is None
         ):
             raise NotApplicableError("no gradient reaches the picture")
         yield image
-
-
-def _scorer(probe: Probe) -> Callable[[Tensor], Tensor]:
-    def score(images: Tensor) -> Tensor:
-        with full_precision(images.device):
-            return probe.network(images.contiguous(memory_format=torch.channels_last))
-
-    return score
-
-
-def _blank(probe: Probe) -> Tensor:
-    """What a hidden region shows: the image's mean colour, as black would be a cue of its own."""
-    return probe.image.mean((2, 3), keepdim=True).expand_as(probe.image).contiguous()
 
 
 def _to_map(attribution: Tensor) -> np.ndarray:
