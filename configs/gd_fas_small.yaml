@@ -7,6 +7,7 @@ model:
     frozen_blocks: 9
     tune_text: false
     hidden: 512
+    decomposed_weight: 0.15 # That loss is divided by the batch size, which is a fifth here.
     learning_rate: 2.0e-5
     lower_rate_at: [0.75]
 data:
@@ -20,4 +21,4 @@ data:
         init_args: {size: [96, 96], scale: [0.9, 0.9], ratio: [1.0, 1.0], cropping_mode: resample}
       - class_path: kornia.augmentation.RandomHorizontalFlip
 trainer:
-  max_steps: 50
+  max_steps: 75
