@@ -16,7 +16,8 @@ class Int8Linear(nn.Module):
 
     A few channels and tokens of a transformer are far larger than the rest, and would leave these
     only a few levels. So a layer that narrows scales each token by its peak, and any other moves
-    part of each channel's size into the weights, as in SmoothQuant (Xiao et al., 2023).
+    part of each channel's size into the weights, as in SmoothQuant (Xiao et al., 2023). The
+    `offset` takes the place of the bias, and `quantise` sets it.
     """
 
     levels: Tensor
@@ -32,11 +33,9 @@ class Int8Linear(nn.Module):
         weight = (layer.weight / damping).T
         # CPUs without VNNI add neighbouring products in 16 bits, so each pair must fit too.
         step = torch.cat([weight, weight[0::2] + weight[1::2]]).abs().amax(0).clamp(min=1e-12) / 127
-        levels = (weight / step).round()
-        offset = (examples.mean(0) * damping) @ (weight - levels * step)  # The mean rounding error.
-        self.register_buffer("levels", levels.to(torch.int8).contiguous())
+        self.register_buffer("levels", (weight / step).round().to(torch.int8).contiguous())
         self.register_buffer("step", step)
-        self.register_buffer("offset", offset if layer.bias is None else offset + layer.bias)
+        self.register_buffer("offset", torch.zeros(layer.out_features))
         self.register_buffer("damping", damping)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -49,7 +48,8 @@ class Int8Linear(nn.Module):
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tokens: Tensor, levels: Tensor, step: Tensor) -> Tensor:
-        return tokens @ (levels * step)
+        own_step = (tokens.max().clamp(min=0) - tokens.min().clamp(max=0)).clamp(min=1e-12) / 255
+        return (tokens / own_step).round() @ levels.float() * (own_step * step)
 
     @staticmethod
     def symbolic(graph: Any, tokens: Any, levels: Any, step: Any) -> Any:
@@ -62,24 +62,33 @@ class _Product(torch.autograd.Function):
 @torch.no_grad()
 def quantise(model: nn.Module, run_examples: Callable[[], object]) -> bool:
     """Change the layers that `run_examples` gives sequences of tokens. False if there are none."""
-    twins: dict[nn.Linear, Int8Linear] = {}
+    means: dict[nn.Module, Tensor] = {}
 
-    def watch(layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
+    def convert(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if inputs and inputs[0].dim() > 2:
-            twins[layer] = Int8Linear(layer, inputs[0].flatten(0, -2))
+            layer.int8 = Int8Linear(layer, inputs[0].flatten(0, -2))
+            means[layer] = output.flatten(0, -2).mean(0)
 
-    hooks = [
-        layer.register_forward_pre_hook(watch)
-        for layer in model.modules()
-        if type(layer) is nn.Linear
-        and min(layer.weight.shape) >= LEAST_WIDTH
-        and layer.in_features % 2 == 0
-    ]
-    if hooks:
-        run_examples()
-    for hook in hooks:
-        hook.remove()
-    for layer, twin in twins.items():  # The layer stays, for code that reads its attributes.
-        layer.add_module("int8", twin)
-        layer.forward = twin.forward  # type: ignore[method-assign, assignment]
-    return bool(twins)
+    def correct(layer: Any, _: object, output: Tensor) -> Tensor:
+        """Rounding shifts the mean, and would shift every score the same way."""
+        shift = means[layer] - output.flatten(0, -2).mean(0)
+        layer.int8.offset += shift
+        return output + shift
+
+    def run_with(hook: Callable[..., Any], layers: list[Any]) -> None:
+        handles = [layer.register_forward_hook(hook) for layer in layers]
+        if handles:
+            run_examples()
+        for handle in handles:
+            handle.remove()
+
+    linear = (layer for layer in model.modules() if type(layer) is nn.Linear)
+    run_with(convert, [each for each in linear if _is_wide(each)])
+    for layer in means:  # The layer stays, for code that reads its attributes.
+        layer.forward = layer.get_submodule("int8").forward
+    run_with(correct, list(means))
+    return bool(means)
+
+
+def _is_wide(layer: nn.Linear) -> bool:
+    return min(layer.weight.shape) >= LEAST_WIDTH and layer.in_features % 2 == 0
