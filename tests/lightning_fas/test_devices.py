@@ -21,7 +21,7 @@ from data_modules.errors import InputError
 from data_modules.faces import FaceCrops
 from lightning_fas.training.config import load_config
 from lightning_fas.training.trainers import new_trainer
-from tests.gpu.report import anonymous
+from tests.gpu.report import Report
 from tests.lightning_fas.small_models import Own, small_cnn
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]
@@ -129,8 +129,12 @@ def die_at_start(*_):
     os._exit(1)
 
 
-def test_the_gpu_report_names_no_user_machine_or_home(monkeypatch):
+def test_the_gpu_report_holds_a_failure_but_no_user_machine_or_home(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", "/home/u7")
     monkeypatch.setenv("LOGNAME", "u7")
     text = f"/home/u7/.cache, /tmp/pytest-of-u7/a and /scratch/u7_runs on {socket.gethostname()}"
-    assert anonymous(text) == "~/.cache, /tmp/pytest-of-USER/a and /scratch/USER_runs on HOST"
+    failure = pytest.TestReport("a.py::test_it", ("a.py", 1, "test_it"), {}, "failed", text, "call")
+    Report(tmp_path / "report.md", torch.device("cpu")).pytest_runtest_logreport(failure)
+    written = (tmp_path / "report.md").read_text()
+    assert "| it | failed |" in written
+    assert "~/.cache, /tmp/pytest-of-USER/a and /scratch/USER_runs on HOST" in written

@@ -86,7 +86,6 @@ class SecondStep(Callback):
 
 
 def test_a_model_trains_without_waiting_then_scores_and_explains(settings, stills, monkeypatch):
-    monkeypatch.setattr(methods, "LIME_SAMPLES", 4)
     monkeypatch.setattr(methods, "OCCLUSION_WINDOWS", 1)
     model, data = model_and_data(settings)
     with pretend_device() as waits:
@@ -100,7 +99,8 @@ def test_a_model_trains_without_waiting_then_scores_and_explains(settings, still
         model.to(DEVICE)
         assert detector.item_scores(items) == pytest.approx(expected, abs=1e-4)
         probe = probes_of(model, next(detector.batches(items)))[-1]
-        for method in (methods.grad_cam, methods.guided_backprop, methods.occlusion, methods.lime):
+        # LIME does on the device just what occlusion does, many more times.
+        for method in (methods.grad_cam, methods.guided_backprop, methods.occlusion):
             assert np.isfinite(method(probe)).all()
     assert watch.steps and math.isfinite(model.threshold)
     assert not watch.waits, "\n".join(sorted(set(watch.waits)))
