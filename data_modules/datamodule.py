@@ -232,7 +232,7 @@ class AntiSpoofingData(LightningDataModule):
     def sample_dev(self, steps: float) -> list[list[int]] | None:
         """The `dev_sample` for validating every so many `steps`."""
         videos = self.usable(DEV)
-        if self.inputs.trains_on_dev or sum(v.count for v in videos) <= subsets.SMALL_DEV:
+        if not subsets.is_sampled(sum(v.count for v in videos), self.inputs.trains_on_dev):
             return None
         budget = subsets.validation_budget(steps * self.batch_size)
         return subsets.sampled_positions(videos, item_positions(videos, self.inputs.window), budget)

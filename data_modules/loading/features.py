@@ -1,6 +1,7 @@
 """A frozen network's features of each item, computed once, so that training need not run it."""
 
 import hashlib
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -92,12 +93,27 @@ class Extractor:
 
         return read
 
+    def key(self, encoder: Encoder, copy: int | Simulation) -> Features:
+        return self._key(_describe(encoder.network, encoder.views), copy)
+
+    def item_seconds(
+        self, encoder: Encoder, videos: Sequence[Video], copy: int | Simulation
+    ) -> float:
+        """How long one item's features take, from the two batches after the first."""
+        size = BATCH_SIZES.get(self.device.type, 16)
+        rows = self._rows(encoder, [*videos] * 3 * size, copy)
+        times = [time.monotonic() for _ in islice(rows, 0, 2 * size + 1, size)]
+        return (times[-1] - times[0]) / (2 * size)
+
+    def _key(self, network: str, copy: int | Simulation) -> Features:
+        augmentation = (_describe(self.augmentation), self.camera) if isinstance(copy, int) else ()
+        changes = digest_of(augmentation, self.device.type, has_bfloat16(self.device))
+        return Features(self.product, network, copy, changes if copy else "")
+
     def _all(
         self, encoder: Encoder, network: str, videos: Sequence[Video], copy: int | Simulation
     ) -> dict[str, np.ndarray]:
-        augmentation = (_describe(self.augmentation), self.camera) if isinstance(copy, int) else ()
-        changes = digest_of(augmentation, self.device.type, has_bfloat16(self.device))
-        key = Features(self.product, network, copy, changes if copy else "")
+        key = self._key(network, copy)
         known = self.known.setdefault(key, {})
         missing = list({video.key: video for video in videos if video.key not in known}.values())
         if not (distributed.is_available() and distributed.is_initialized()):

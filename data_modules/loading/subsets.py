@@ -23,6 +23,11 @@ def balanced_sample(videos: Sequence[Video], most: int) -> list[Video]:
     return [video for turn in turns for video in turn if video is not None][:most]
 
 
+def is_sampled(items: float, trains_on_dev: bool) -> bool:
+    """Whether a dev set of so many items is. A model that trains on it has its features at hand."""
+    return items > SMALL_DEV and not trains_on_dev
+
+
 def validation_budget(trained: float) -> int:
     """How many items a validation may score, after training on that many."""
     return min(max(int(trained / TRAINED_PER_VALIDATED), FEWEST_VALIDATED), MOST_VALIDATED)

@@ -4,34 +4,27 @@ Finished runs are kept, and a failed one stops no other.
 """
 
 import logging
-import time
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.callbacks import LambdaCallback
-
-from data_modules.cache.preparation import Preparation
 from data_modules.cache.store import Cached
-from data_modules.catalog.records import DEV, TRAIN, Record
-from data_modules.cores import usable_cores
-from data_modules.datamodule import AntiSpoofingData
+from data_modules.catalog.records import Record
 from data_modules.errors import InputError
 from data_modules.storage.downloads import fetch
-from data_modules.storage.files import BusyError, is_image, write_text
+from data_modules.storage.files import BusyError, write_text
 from lightning_fas.console import SIGNALS, is_full_disk, unmasked
-from lightning_fas.modules import AntiSpoofingModule, Stage
+from lightning_fas.inference.detector import face_crops_of
+from lightning_fas.modules import AntiSpoofingModule
+from lightning_fas.protocols.estimate import Estimate
 from lightning_fas.protocols.grid import Grid, Run
 from lightning_fas.runs.folder import ChangedError
-from lightning_fas.runs.identity import HARDWARE
 from lightning_fas.training.experiment import Experiment
-from lightning_fas.training.ranks import connected, in_lockstep, is_shared, on_main, world_size
-from lightning_fas.training.results import prepare_on_all
+from lightning_fas.training.ranks import connected, is_shared, on_main
 from lightning_fas.training.stages import OutOfTimeError
-from lightning_fas.training.trainers import new_trainer
 from lightning_fas.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -39,96 +32,29 @@ log = logging.getLogger(__name__)
 TRACEBACK, FAILURE = "error.log", "failure.txt"
 NOT_THE_RUNS_FAULT = (ChangedError, BusyError, OutOfTimeError, *SIGNALS)
 """These stop the grid, as going on would replace the folder's table with one of failures."""
-SAMPLE = 4
-TYPICAL_SEGMENTS = 4
-FORWARD_SHARE = 1 / 3
-LIGHTNING_EPOCHS = 1000
-"""Lightning's limit when neither steps nor epochs are set."""
 
 
 class Plan:
     """Every recipe's entries are merged, so that each video is decoded once."""
 
     def __init__(self, timed: bool) -> None:
-        self.timed, self.encodes = timed, False
+        self.estimate = Estimate() if timed else None
         self.required: dict[Record, list[Cached]] = {}
         self.workers: int | None = None
         self._records: dict[object, Record] = {}
-        self._step_seconds: dict[str, float] = {}
-        self._stage_seconds: dict[Path, float] = {}
 
     def add(self, recipe: str, experiment: Experiment, model: AntiSpoofingModule) -> None:
         """Add a run, or raise what would stop it. Timing it changes the weights of `model`."""
-        stages = [stage for stage in experiment.check(model) if stage.reads_pictures]
-        for stage in stages if self.timed else ():  # The other stages cost next to nothing.
-            if recipe not in self._step_seconds:
-                self._step_seconds[recipe] = step_seconds(stage, experiment)
-            seconds = self._step_seconds[recipe] * most_steps(experiment)
-            self._stage_seconds[experiment.place_of(stage)] = seconds  # A shared one counts once.
-        for record, products in experiment.data.required_entries().items():
+        stages, data = experiment.check(model), experiment.data
+        if self.estimate:
+            self.estimate.add(recipe, experiment, model, stages)
+        required = data.required_entries()
+        for record in data.splits.test:  # To count those that would be unsure.
+            required[record].append(face_crops_of(model))
+        for record, products in required.items():
             first = self._records.setdefault((record.root, record.path, record.boxes), record)
             self.required[first] = list(dict.fromkeys([*self.required.get(first, ()), *products]))
-        self.workers = experiment.data.num_workers
-        self.encodes |= any(stage.module.inputs.encoders for stage in stages)
-
-    def estimate(self, preparation: Preparation) -> str:
-        """How many videos the cache lacks, and the time to come. The timed sample stays cached."""
-        jobs = preparation.pending(self.required)
-        sample = [video.record for video, _ in jobs[:: max(1, len(jobs) // SAMPLE)][:SAMPLE]]
-        start = time.monotonic()
-        preparation.prepare({record: self.required[record] for record in sample}, workers=0)
-        seconds = (time.monotonic() - start) / max(1, len(sample)) * len(jobs) / usable_cores()
-        preparing = f"{duration(seconds)} to prepare {len(jobs)} videos, " if jobs else ""
-        training = duration(sum(self._stage_seconds.values()))
-        encoding = " Frozen features that are not yet cached take longer." * self.encodes
-        return f"Estimate: {preparing}about {training} of training in all, at most.{encoding}"
-
-
-def most_steps(experiment: Experiment) -> float:
-    """The cost of a stage that does not stop early, in training steps, validation included."""
-    trainer, data = experiment.settings["trainer"], experiment.data
-    epoch = data.steps_per_epoch(len(data.splits.train))
-    limits = [trainer["max_steps"]] if trainer["max_steps"] >= 0 else []
-    if (trainer["max_epochs"] or 0) > 0 or not limits:
-        limits.append((max(0, trainer["max_epochs"] or 0) or LIGHTNING_EPOCHS) * epoch)
-    per_video = getattr(data.inputs.product, "frames", TYPICAL_SEGMENTS)
-    scored = [*data.splits.dev, *(data.splits.test if experiment.observed_stage else ())]
-    items = sum(1 if is_image(record.path) else per_video for record in scored)
-    return min(limits) * (1 + FORWARD_SHARE * items / data.batch_size / epoch)
-
-
-def step_seconds(stage: Stage, experiment: Experiment) -> float:
-    """The time of one of the stage's training steps."""
-    train, trainer = experiment.data.splits.train, experiment.settings["trainer"]
-    data = experiment.data.copy_with(stage=stage.name, num_workers=0)
-    data.set_inputs(stage.module.inputs)
-    required = {r: data.products(r, training=True) for r in train[:: max(1, len(train) // SAMPLE)]}
-    videos = [video for video in data.preparation.prepare(required, 0).values() if video.count]
-    data.videos = {TRAIN: videos, DEV: videos}
-    prepare_on_all(data, (TRAIN,))
-    if not videos:
-        return 0.0
-    least = 2 * world_size()
-    small = data.copy_with(batch_size=least)
-    seconds = _time_step(stage.module, small, trainer) * data.batch_size / least
-    # A small batch overstates the cost, so a whole one is timed where that is quick.
-    return _time_step(stage.module, data, trainer) if seconds < 10 else seconds
-
-
-def _time_step(
-    module: AntiSpoofingModule, data: AntiSpoofingData, trainer: Mapping[str, Any]
-) -> float:
-    times = []
-    stopwatch = LambdaCallback(on_train_batch_end=lambda *_: times.append(time.monotonic()))
-    settings = {key: trainer[key] for key in (*HARDWARE, "precision")}
-    settings |= {"max_steps": 2, "limit_val_batches": 0, "enable_progress_bar": False}
-    with in_lockstep():
-        new_trainer(settings, "", [stopwatch]).fit(module, data)
-    return on_main(lambda: times[1] - times[0])
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{max(1, round(seconds / 60))} min"
+        self.workers = data.num_workers
 
 
 @dataclass
@@ -191,13 +117,13 @@ class Runner:
         plan, preparation = Plan(timed=estimate), self.workspace.preparation
         for outcome, experiment, model in self._unfinished():
             with _recording_failure(outcome):
-                plan.add(outcome.run.recipe.partition("/")[0], experiment, model)
+                plan.add(outcome.run.recipe, experiment, model)
                 self._todo.append((outcome, experiment))
         if not self._todo:
             return
-        if estimate:
+        if plan.estimate:
             counts = f"{len(self._todo)} of {len(self.outcomes)} runs to do."
-            log.info(f"{counts} {plan.estimate(preparation)}")
+            log.info(f"{counts} {plan.estimate.describe(preparation, plan.required, plan.workers)}")
         preparation.prepare(plan.required, plan.workers)
 
     def _unfinished(self) -> list[tuple[Outcome, Experiment, AntiSpoofingModule]]:

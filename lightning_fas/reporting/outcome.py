@@ -59,8 +59,8 @@ def _errors(run: SavedRun) -> Iterator[str]:
         yield f"  Worst attack type, {name}: {worst.sum()} of {len(worst)} ({worst.mean():.1%})"
     if subjects_of(run.scored) is None:
         yield (
-            f"The intervals are too narrow if the same people recur. With both classes and "
-            f"{MIN_SUBJECTS} named subjects, they allow for that."
+            f"These intervals take each {run.noun} for another person, so they may be too narrow. "
+            f"Better ones need both classes, and {MIN_SUBJECTS} subjects named in a manifest."
         )
 
 
