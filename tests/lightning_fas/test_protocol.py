@@ -157,7 +157,7 @@ def test_cells_run_side_by_side(protocol, runs, tmp_path, monkeypatch):
 def test_the_parent_of_cells_on_gpus_times_no_step_itself(protocol, tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "PROCESSES", SERVER)
     monkeypatch.setattr(jobs, "_gpus", lambda *_: ["0", "1"])
-    monkeypatch.setattr("lightning_fas.protocols.runner.step_seconds", None)
+    monkeypatch.setattr("lightning_fas.protocols.timing.item_seconds", None)
     progress = protocol("--cells", "[{sources: [C], target: M}]", "--parallel", 2).err
     assert "starts on GPU 0" in progress and table(tmp_path / "grid")[0]["status"] == "ok"
 
