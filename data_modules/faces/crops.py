@@ -28,6 +28,8 @@ class Quality(NamedTuple):
     """The contrast of the face's fine detail over that of its coarse features."""
     blockiness: float = 0.0
     """How much more the face changes at the edges of JPEG's blocks than inside them."""
+    noise: float = 0.0
+    """The standard deviation of the face's noise, in grey levels."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from data_modules.faces.pixels import Count, halve_towards, resize, size_of
 
 SIDE = 96
 """Faces are compared at this size, in pixels."""
-BLOCK, LARGE_FACE = 8, 448
-"""JPEG's blocks, in pixels. On a face higher than the second, they shrink away in its crop."""
+BLOCK = 8
+"""The side of JPEG's blocks."""
+LARGE_FACE = 448
+"""On a face that is more pixels high, blocks and noise count less, as they fade in its crop."""
 LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 BLURS = torch.from_numpy(
     np.stack([cv2.GaussianBlur(np.eye(SIDE), (1, 0), 0, sigmaY=s) for s in (0.7, 1.5, 5)])
@@ -24,8 +26,10 @@ BLURS = torch.from_numpy(
 
 def quality_of(frame: Tensor, face: Tensor) -> Tensor:
     """The fields of `Quality`, from an (H, W, 3) uint8 frame and its part inside the face's box."""
-    height = size_of(face)[1].float()
-    return torch.stack([exposure_of(frame), height, sharpness_of(face), blockiness_of(face)])
+    height, grey = size_of(face)[1].float(), _grey(face)
+    faded = (LARGE_FACE / height).clamp(max=1)
+    faults = (faded * blockiness_of(grey), faded * noise_of(grey))
+    return torch.stack([exposure_of(frame), height, sharpness_of(face), *faults])
 
 
 def exposure_of(frame: Tensor) -> Tensor:
@@ -43,16 +47,24 @@ def sharpness_of(face: Tensor) -> Tensor:
     return (fine - medium).std(correction=0) / ((medium - coarse).std(correction=0) + 1e-3)
 
 
-def blockiness_of(face: Tensor) -> Tensor:
+def blockiness_of(grey: Tensor) -> Tensor:
     """The grid may start anywhere, as the picture may have been cropped since it was compressed."""
-    grey, size, excess = _grey(face), size_of(face), torch.tensor(0.0)
+    excess = torch.tensor(0.0)
     for lines in (grey, grey.T):
         steps = (lines[1:] - lines[:-1]).abs().mean(1)
         blocks = size_of(lines)[1].sub(1) // BLOCK
         by_offset = steps[: blocks * BLOCK].reshape(-1, BLOCK).sum(0) / blocks.clamp(min=1)
         usual = (by_offset.sum() - by_offset.max()) / (BLOCK - 1)
         excess = excess + (by_offset.max() - usual) / (usual + 1) / 2
-    return excess * (LARGE_FACE / size[1].float()).clamp(max=1) * (size.min() > BLOCK)
+    return excess * (size_of(grey).min() > BLOCK)
+
+
+def noise_of(grey: Tensor) -> Tensor:
+    """Immerkær's estimate: second differences along both axes leave little but the noise."""
+    down = grey[2:] + grey[:-2] - 2 * grey[1:-1]
+    both = down[:, 2:] + down[:, :-2] - 2 * down[:, 1:-1]
+    count = (size_of(grey) - 2).clamp(min=1).float().prod()
+    return both.abs().sum() / count * (torch.pi / 2) ** 0.5 / 6
 
 
 def _grey(image: Tensor) -> Tensor:

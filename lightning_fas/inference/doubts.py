@@ -16,6 +16,7 @@ LEAST_EXPOSURE = 40
 LEAST_HEIGHT = 50
 LEAST_SHARPNESS = 0.19
 MOST_BLOCKINESS = 0.65
+MOST_NOISE = 7
 CLEARLY = 1.0
 """A frame that is this many logits from the threshold is clearly on its side."""
 
@@ -45,6 +46,7 @@ def rules(
         "the picture is compressed too heavily: send it at a higher quality": (
             quality.blockiness > MOST_BLOCKINESS
         ),
+        "the picture is too noisy: add light": quality.noise > MOST_NOISE,
         "the frames disagree: record one person, in one take": mixed,
         "another face looks like an attack: show one face only": accepted & ~(others >= threshold),
     }

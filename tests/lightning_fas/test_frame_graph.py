@@ -40,6 +40,7 @@ PICTURES = {
     "dark": (LIVE // 7, "unsure"),
     "distant": (distant(LIVE), "unsure"),
     "blurred": (cv2.GaussianBlur(LIVE, (0, 0), 4), "unsure"),
+    "noisy": (SPOILINGS["Noise of 20 levels"](LIVE, None), "unsure"),
     "compressed": (SPOILINGS["JPEG quality 15"](LIVE, None), "unsure"),
     "black": (LIVE * 0, "no_face"),
     "grey": (LIVE * 0 + 128, "no_face"),

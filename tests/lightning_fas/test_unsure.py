@@ -32,6 +32,7 @@ def test_clear_pictures_are_decided(detector):
         (lambda picture: resize(picture, 96, 96), "px high: move closer"),
         (lambda picture: cv2.GaussianBlur(picture, (0, 0), 4), "blurred: hold still"),
         (lambda picture: SPOILINGS["JPEG quality 15"](picture, None)[3:, 5:], "higher quality"),
+        (lambda picture: SPOILINGS["Noise of 20 levels"](picture, None), "noisy: add light"),
     ],
 )
 @pytest.mark.parametrize("picture", [LIVE, ATTACK])
@@ -58,7 +59,8 @@ def test_darker_skin_in_the_same_light_is_no_worse_a_picture():
     light, dark = (
         Quality(*FaceCrops().item(0, each, (78, 66, 92, 112))["quality"]) for each in (FACE, darker)
     )
-    assert dark[:3] == pytest.approx(light[:3], rel=0.03) and dark.blockiness <= light.blockiness
+    assert dark[:3] == pytest.approx(light[:3], rel=0.03)
+    assert dark.blockiness <= light.blockiness and dark.noise <= light.noise
 
 
 def test_a_further_face_that_looks_like_an_attack_is_not_accepted(detector):
