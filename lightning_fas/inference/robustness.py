@@ -14,7 +14,7 @@ from data_modules.faces.cutting import crop_window, cut
 from data_modules.faces.pixels import as_tensor
 from data_modules.media.clips import Clip, open_clip
 from data_modules.media.images import resize
-from data_modules.media.products import NO_FACE, UNREADABLE
+from data_modules.media.products import NO_FACE, UNREADABLE, Item
 from data_modules.media.videos import Wanted
 from data_modules.progress import progress_bar
 from lightning_fas.evaluation.tables import Table
@@ -22,7 +22,7 @@ from lightning_fas.inference.detector import Detector
 from lightning_fas.inference.doubts import UNSURE
 
 Spoiling = Callable[[np.ndarray, Box], np.ndarray]
-"""Takes an (H, W, 3) uint8 frame, and the face's box in the unspoiled video."""
+"""Takes an (H, W, 3) uint8 frame, and the face's box there in the unspoiled video."""
 Counts = dict[str, dict[str, Counter[str]]]
 """How often each decision was taken, by spoiling and by true class."""
 
@@ -89,23 +89,25 @@ def robustness(
         for record in records:
             decisions = dict.fromkeys(counts, UNREADABLE)
             with suppress(UnreadableError):
-                first = detector(open_clip(record.files))
-                decisions = dict.fromkeys(counts, first.decision)
-                for name, spoil in spoilings.items():
-                    if first.box:
-                        decisions[name] = detector(spoiled_clip(record, spoil, first.box)).decision
+                plain = detector.extract(open_clip(record.files))
+                decisions = dict.fromkeys(counts, detector.decide(plain).decision)
+                for name, spoil in spoilings.items() if plain.faces else ():
+                    decisions[name] = detector(spoiled_clip(record, spoil, plain.faces)).decision
             for name, decision in decisions.items():
                 counts[name][record.label][decision] += 1
             bar.update()
     return counts
 
 
-def spoiled_clip(record: Record, spoil: Spoiling, face: Box) -> Clip:
+def spoiled_clip(record: Record, spoil: Spoiling, faces: Sequence[Item]) -> Clip:
+    """Each frame is spoiled by the nearest in time of the unspoiled `faces`, as people move."""
     clip = open_clip(record.files)
     original = clip.frames
 
     def frames(wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
-        return ((index, spoil(frame, face)) for index, frame in original(wanted))
+        for index, frame in original(wanted):
+            nearest = faces[np.argmin([abs(face["frame"] - index) for face in faces])]
+            yield index, spoil(frame, tuple(nearest["box"].tolist()))
 
     clip.frames = frames
     return clip

@@ -62,8 +62,7 @@ def decisions(recipes, cell, dataset, most, spoilings):
         for name in (UNSPOILED, *(spoilings if record in sample else [HALF])):
             entry = plain
             if plain.faces and name != UNSPOILED:
-                box = tuple(plain.faces[0]["box"].tolist())
-                entry = first.extract(spoiled_clip(record, SPOILINGS[name], box))
+                entry = first.extract(spoiled_clip(record, SPOILINGS[name], plain.faces))
             for recipe, seeds in detectors.items():
                 for detector in seeds:
                     result = detector.decide(entry)

@@ -1,10 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lightning_fas.evaluation.score_files import read_scores
-from lightning_fas.inference.robustness import SPOILINGS, UNSPOILED
+from lightning_fas.inference.robustness import SPOILINGS, UNSPOILED, spoiled_clip
 from tests.lightning_fas.small_models import FACE
 
 BOX = (78, 66, 92, 112)
@@ -19,6 +21,17 @@ def test_each_spoiling_does_what_its_name_says():
     assert np.std(spoiled["Noise of 8 levels"].astype(int) - FACE) == pytest.approx(8, rel=0.05)
     assert len(spoiled["Distant: face 32 px high"]) == round(256 * 32 / 112)
     assert np.array_equal(spoiled["Cut to the face"], FACE[66:178, 78:170])
+
+
+def test_a_cut_follows_a_face_that_moves(tmp_path):
+    names = ("0.png", "1.png")
+    for name, shift in zip(names, (0, 50), strict=True):
+        Image.fromarray(np.roll(FACE, shift, axis=1)).save(tmp_path / name)
+    faces = [{"frame": k, "box": np.add(BOX, (50 * k, 0, 0, 0))} for k in (0, 1)]
+    record = SimpleNamespace(files=[tmp_path / name for name in names])
+    clip = spoiled_clip(record, SPOILINGS["Cut to the face"], faces)
+    first, second = (frame for _, frame in clip.frames(lambda _: True))
+    assert np.array_equal(first, second)
 
 
 def test_the_table_counts_the_decisions_of_predict(cli, runs, corpus, model):
