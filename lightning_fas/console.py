@@ -77,7 +77,8 @@ def _stoppable() -> Iterator[None]:
     def dropped(report: Any) -> None:
         """Python drops an exception that arrives inside a `__del__`, so the signal is sent anew."""
         if number := SIGNALS.get(report.exc_type):
-            threading.Timer(0.01, os.kill, (os.getpid(), number)).start()
+            # Late enough that this hook has returned even on a busy machine, or it is lost again.
+            threading.Timer(0.25, os.kill, (os.getpid(), number)).start()
         else:
             hook(report)
 

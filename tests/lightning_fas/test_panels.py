@@ -58,7 +58,7 @@ def test_a_run_without_a_target_shows_its_dev_videos(runs, tmp_path):
     folder = shutil.copytree(runs["multi_branch"], tmp_path / "run")
     (folder / "scores-test.csv").unlink()
     figure = panels.run_panels(folder)[panels.FREQUENCIES]
-    assert "From the dev videos" in figure.texts[1].get_text()
+    assert "From the dev set" in figure.texts[1].get_text()
     assert "casia_fasd" in figure.axes[0].get_xlabel()
 
 
