@@ -4,6 +4,7 @@ model:
   init_args:
     backbone: vit_base_patch16_clip_quickgelu_224.openai
     layers: [8, 9, 10]
+    crop_weights: [1.0, 2.0]
     head_decay: 1.0
 data:
   batch_size: 128

@@ -68,7 +68,7 @@ class LinearProbe(AntiSpoofingModule):
         crop_size: int = 224,
         layers: Sequence[int] = (7, 8, 9),
         margins: Sequence[float] = (0.0, 1.5),
-        crop_weights: Sequence[float] = (1.0, 2.0),
+        crop_weights: Sequence[float] = (1.0, 1.0),
         frames: int = 8,
         camera_copies: int = 2,
         attack_copies: int = 3,
