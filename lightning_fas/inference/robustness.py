@@ -106,7 +106,7 @@ def spoiled_clip(record: Record, spoil: Spoiling, faces: Sequence[Item]) -> Clip
 
     def frames(wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
         for index, frame in original(wanted):
-            nearest = faces[np.argmin([abs(face["frame"] - index) for face in faces])]
+            nearest = min(faces, key=lambda face: abs(int(face["frame"]) - index))
             yield index, spoil(frame, tuple(nearest["box"].tolist()))
 
     clip.frames = frames
